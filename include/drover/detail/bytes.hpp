@@ -1,0 +1,146 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace drover::detail {
+
+class Value;
+class ValueTable;
+
+/// The shared values that some bytes refer to by id, and so must keep alive.
+using Handles = std::vector<std::shared_ptr<Value>>;
+
+/// Growable bytes. Unlike a vector, it leaves new room uninitialised.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    Buffer(std::move(other)).swap(*this);
+    return *this;
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    if (data_ != nullptr) release();
+  }
+
+  [[nodiscard]] std::byte* data() noexcept { return data_; }
+  [[nodiscard]] const std::byte* data() const noexcept { return data_; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] std::span<const std::byte> span() const noexcept { return {data_, size_}; }
+
+  /// Makes room for `count` more bytes.
+  void reserve_more(std::size_t count) {
+    if (capacity_ - size_ < count) grow(count);
+  }
+
+  /// Appends `count` uninitialised bytes and returns the first.
+  std::byte* extend(std::size_t count) {
+    reserve_more(count);
+    return data_ + std::exchange(size_, size_ + count);
+  }
+
+  void write(const void* source, std::size_t count) {
+    if (count != 0) std::memcpy(extend(count), source, count);
+  }
+  void write(std::span<const std::byte> bytes) { write(bytes.data(), bytes.size()); }
+
+  /// Appends the object's own bytes.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  void put(const T& value) {
+    std::memcpy(extend(sizeof(T)), &value, sizeof(T));
+  }
+
+  /// Keeps the first `size` bytes, and the memory.
+  void truncate(std::size_t size) noexcept { size_ = size; }
+
+  void swap(Buffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+ private:
+  void grow(std::size_t count);
+  void release() noexcept;
+
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// Immutable bytes with shared ownership. Copies and slices are cheap.
+class Bytes {
+ public:
+  Bytes() = default;
+  explicit Bytes(Buffer&& buffer);
+  Bytes(std::shared_ptr<const void> owner, std::span<const std::byte> bytes) noexcept
+      : owner_(std::move(owner)), bytes_(bytes) {}
+  static Bytes copy_of(std::span<const std::byte> bytes);
+
+  [[nodiscard]] std::span<const std::byte> span() const noexcept { return bytes_; }
+  [[nodiscard]] std::size_t size() const noexcept { return bytes_.size(); }
+  [[nodiscard]] Bytes slice(std::size_t offset, std::size_t count) const noexcept {
+    return {owner_, bytes_.subspan(offset, count)};
+  }
+
+ private:
+  std::shared_ptr<const void> owner_;
+  std::span<const std::byte> bytes_;
+};
+
+/// Where values are saved: their bytes, and the handles met among them.
+struct Writer : Buffer {
+  Handles handles;
+};
+
+/// Throws the `Error` for bytes that no writer could have produced.
+[[noreturn]] void throw_garbled(const char* what);
+
+/// Reads bytes in order, and throws instead of reading past their end.
+class Reader {
+ public:
+  Reader() = default;
+  explicit Reader(std::span<const std::byte> bytes, ValueTable* values = nullptr) noexcept
+      : next_(bytes.data()), end_(bytes.data() + bytes.size()), values_(values) {}
+
+  [[nodiscard]] std::size_t remaining() const noexcept { return static_cast<std::size_t>(end_ - next_); }
+
+  /// Where the ids of handles are looked up; null if none may occur.
+  [[nodiscard]] ValueTable* values() const noexcept { return values_; }
+
+  /// Steps over `count` bytes and returns them.
+  std::span<const std::byte> take(std::size_t count) {
+    if (count > remaining()) throw_garbled("it ends too early");
+    return {std::exchange(next_, next_ + count), count};
+  }
+
+  void read(void* target, std::size_t count) {
+    if (count != 0) std::memcpy(target, take(count).data(), count);
+  }
+
+  /// Reads an object for which every pattern of bits is valid.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  T get() {
+    T value;
+    read(&value, sizeof(T));
+    return value;
+  }
+
+ private:
+  const std::byte* next_ = nullptr;
+  const std::byte* end_ = nullptr;
+  ValueTable* values_ = nullptr;
+};
+
+}  // namespace drover::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace drover {
+
+/// The base of every error that drover throws.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Why a task has no result.
+enum class Failure : std::uint8_t { exception, crash, timeout, cancelled, dependency, worker_lost };
+
+/// The enumerator's name, such as "timeout".
+std::string_view to_string(Failure kind) noexcept;
+
+/// A task's failure. The message has the cause, the task, and where and on which attempt it ran.
+class TaskError : public Error {
+ public:
+  TaskError(Failure kind, const std::string& message) : Error(message), kind_(kind) {}
+
+  [[nodiscard]] Failure kind() const noexcept { return kind_; }
+
+ private:
+  Failure kind_;
+};
+
+}  // namespace drover
