@@ -1,0 +1,98 @@
+# A flavour is drover linked to one MPI, or to none. "main" is the one that users link and that is
+# installed. The others let one build tree test several MPIs: only *_mpi.cpp files are compiled again.
+#
+# Each NAME in drover_flavours has drover_NAME_bin, the folder of its programs. One with an MPI also has
+# the target drover_mpi_NAME, drover_NAME_launcher and drover_NAME_launcher_flags.
+
+set(DROVER_EXTRA_FLAVOURS "" CACHE STRING
+  "More flavours to build and test: a list of NAME=COMPILER_WRAPPER,LAUNCHER, and nompi")
+
+function(drover_set_launcher flavour launcher)
+  execute_process(COMMAND ${launcher} --version OUTPUT_VARIABLE version ERROR_QUIET TIMEOUT 60)
+  set(flags "")
+  if(version MATCHES "Open MPI|OpenRTE")
+    set(flags --allow-run-as-root --oversubscribe)
+  endif()
+  set(drover_${flavour}_launcher ${launcher} PARENT_SCOPE)
+  set(drover_${flavour}_launcher_flags ${flags} PARENT_SCOPE)
+endfunction()
+
+function(drover_add_mpi_target flavour)
+  add_library(drover_mpi_${flavour} INTERFACE)
+  # Only the C interface is used, and the C++ bindings do not compile without warnings.
+  target_compile_definitions(drover_mpi_${flavour} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endfunction()
+
+# FindMPI finds one MPI for each tree, so the others are read from their wrappers. No -L is passed on:
+# an MPI's prefix may hold a libstdc++ that does not belong to our compiler.
+function(drover_import_mpi flavour wrapper)
+  execute_process(COMMAND ${wrapper} -show OUTPUT_VARIABLE line RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "DROVER_EXTRA_FLAVOURS: `${wrapper} -show` failed (${status}). Name an mpicc.")
+  endif()
+  separate_arguments(words UNIX_COMMAND "${line}")
+  foreach(word IN LISTS words)
+    if(word MATCHES "^-([ILl])(.+)")
+      list(APPEND given_${CMAKE_MATCH_1} ${CMAKE_MATCH_2})
+    endif()
+  endforeach()
+  drover_add_mpi_target(${flavour})
+  target_include_directories(drover_mpi_${flavour} SYSTEM INTERFACE ${given_I})
+  foreach(name IN LISTS given_l)
+    unset(library)
+    find_library(library ${name} HINTS ${given_L} NO_CACHE REQUIRED)
+    cmake_path(GET library PARENT_PATH folder)
+    if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+      target_link_options(drover_mpi_${flavour} INTERFACE -Wl,-rpath,${folder} -Wl,--allow-shlib-undefined)
+    endif()
+    target_link_libraries(drover_mpi_${flavour} INTERFACE -Wl,${library})
+  endforeach()
+endfunction()
+
+set(drover_flavours main)
+set(drover_main_bin ${PROJECT_BINARY_DIR}/bin)
+if(NOT DEFINED DROVER_MPI OR DROVER_MPI)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+option(DROVER_MPI "Run across ranks with MPI; on if one is found" ${MPI_CXX_FOUND})
+if(DROVER_MPI)
+  if(NOT MPI_CXX_FOUND)
+    message(FATAL_ERROR "DROVER_MPI is on, but no MPI was found. Load one, name its wrapper with "
+      "-DMPI_CXX_COMPILER=mpicxx, or build for threads only with -DDROVER_MPI=OFF.")
+  endif()
+  message(STATUS "drover: MPI from ${MPI_CXX_COMPILER}")
+  drover_add_mpi_target(main)
+  target_link_libraries(drover_mpi_main INTERFACE MPI::MPI_CXX)
+  if(DROVER_TESTS)
+    drover_set_launcher(main ${MPIEXEC_EXECUTABLE})
+  endif()
+else()
+  message(STATUS "drover: no MPI, so workers are always threads")
+endif()
+
+foreach(entry IN LISTS DROVER_EXTRA_FLAVOURS)
+  if(entry MATCHES "^([a-z0-9]+)=([^,]+),([^,]+)$")
+    set(flavour ${CMAKE_MATCH_1})
+    set(launcher ${CMAKE_MATCH_3})
+    drover_import_mpi(${flavour} ${CMAKE_MATCH_2})
+    drover_set_launcher(${flavour} ${launcher})
+  elseif(entry STREQUAL "nompi")
+    set(flavour nompi)
+  else()
+    message(FATAL_ERROR "DROVER_EXTRA_FLAVOURS: '${entry}' is neither NAME=COMPILER_WRAPPER,LAUNCHER nor nompi.")
+  endif()
+  list(APPEND drover_flavours ${flavour})
+  set(drover_${flavour}_bin ${PROJECT_BINARY_DIR}/${flavour}/bin)
+endforeach()
+
+# Splits sources into PREFIX_common, PREFIX_mpi and PREFIX_nompi.
+function(drover_split_sources prefix)
+  set(common ${ARGN})
+  foreach(kind mpi nompi)
+    set(some ${ARGN})
+    list(FILTER some INCLUDE REGEX "_${kind}\\.cpp$")
+    list(FILTER common EXCLUDE REGEX "_${kind}\\.cpp$")
+    set(${prefix}_${kind} "${some}" PARENT_SCOPE)
+  endforeach()
+  set(${prefix}_common "${common}" PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,45 @@
+# The library: drover::drover for the main flavour, and drover_lib_NAME for each flavour.
+
+# What it takes to compile against the public headers, mpi.h aside.
+add_library(drover_headers INTERFACE)
+target_include_directories(drover_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(drover_headers INTERFACE cxx_std_20)
+target_link_libraries(drover_headers INTERFACE drover_dep_cereal Threads::Threads)
+
+# What it takes to compile against the private ones too.
+add_library(drover_internals INTERFACE)
+target_include_directories(drover_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(drover_internals INTERFACE drover_headers drover_private_deps)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
+drover_split_sources(library ${sources})
+
+add_library(drover_objects OBJECT ${library_common})
+target_link_libraries(drover_objects PRIVATE drover_internals)
+drover_unite_by_folder(drover_objects)
+
+function(drover_add_library target flavour)
+  add_library(${target} STATIC $<TARGET_OBJECTS:drover_objects>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Ranks compare build ids, to refuse a job that mixes different builds.
+  target_link_options(${target} INTERFACE LINKER:--build-id)
+  target_link_libraries(${target}
+    PUBLIC $<BUILD_INTERFACE:drover_headers> Threads::Threads
+    PRIVATE $<BUILD_INTERFACE:drover_internals> ${CMAKE_DL_LIBS})
+  if(TARGET drover_mpi_${flavour})
+    target_sources(${target} PRIVATE ${library_mpi})
+    target_link_libraries(${target} PUBLIC $<BUILD_INTERFACE:drover_mpi_${flavour}>)
+  else()
+    target_sources(${target} PRIVATE ${library_nompi})
+  endif()
+endfunction()
+
+drover_add_library(drover main)
+add_library(drover::drover ALIAS drover)
+add_library(drover_lib_main ALIAS drover)
+foreach(flavour IN LISTS drover_flavours)
+  if(NOT flavour STREQUAL "main")
+    drover_add_library(drover_lib_${flavour} ${flavour})
+  endif()
+endforeach()
