@@ -11,6 +11,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # When it optimises, g++ reports these inside correct uses of std::string, vector and optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow -Wno-stringop-overread
     -Wno-array-bounds)
+  if(CMAKE_UNITY_BUILD)
+    # It takes every file of a united folder for a header.
+    add_compile_options(-Wno-subobject-linkage)
+  endif()
 endif()
 if(DROVER_WERROR)
   add_compile_options(-Werror)

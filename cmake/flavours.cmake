@@ -2,7 +2,7 @@
 # installed. The others let one build tree test several MPIs: only *_mpi.cpp files are compiled again.
 #
 # Each NAME in drover_flavours has drover_NAME_bin, the folder of its programs. One with an MPI also has
-# the target drover_mpi_NAME, drover_NAME_launcher and drover_NAME_launcher_flags.
+# the target drover_mpi_NAME, drover_NAME_kind, drover_NAME_launcher and drover_NAME_launcher_flags.
 
 set(DROVER_EXTRA_FLAVOURS "" CACHE STRING
   "More flavours to build and test: a list of NAME=COMPILER_WRAPPER,LAUNCHER, and nompi")
@@ -10,17 +10,24 @@ set(DROVER_EXTRA_FLAVOURS "" CACHE STRING
 function(drover_set_launcher flavour launcher)
   execute_process(COMMAND ${launcher} --version OUTPUT_VARIABLE version ERROR_QUIET TIMEOUT 60)
   set(flags "")
-  if(version MATCHES "Open MPI|OpenRTE")
+  set(kind unknown)
+  if(version MATCHES "(Open MPI|OpenRTE)\\) ([0-9]+)")
+    set(kind openmpi${CMAKE_MATCH_2})
     set(flags --allow-run-as-root --oversubscribe)
+  elseif(version MATCHES "HYDRA")
+    set(kind mpich)
   endif()
+  set(drover_${flavour}_kind ${kind} PARENT_SCOPE)
   set(drover_${flavour}_launcher ${launcher} PARENT_SCOPE)
   set(drover_${flavour}_launcher_flags ${flags} PARENT_SCOPE)
 endfunction()
 
+# Only the C interface is used, and the C++ bindings do not compile without warnings.
+set(drover_mpi_definitions OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
 function(drover_add_mpi_target flavour)
   add_library(drover_mpi_${flavour} INTERFACE)
-  # Only the C interface is used, and the C++ bindings do not compile without warnings.
-  target_compile_definitions(drover_mpi_${flavour} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_compile_definitions(drover_mpi_${flavour} INTERFACE ${drover_mpi_definitions})
 endfunction()
 
 # FindMPI finds one MPI for each tree, so the others are read from their wrappers. No -L is passed on:

@@ -1,0 +1,61 @@
+# What scripts/demo, scripts/test and .ci/run share.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+
+build_packages=(g++ cmake ninja-build libcereal-dev libfmt-dev libxxhash-dev libtomlplusplus-dev
+  nlohmann-json3-dev libcli11-dev libbz2-dev)
+# An MPI that is already here, such as a cluster's, is the one to use.
+command -v mpicxx >/dev/null || build_packages+=(libopenmpi-dev openmpi-bin)
+
+# shellcheck disable=SC2034
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libeigen3-dev zlib1g-dev python3 python3-numpy
+  dataset-fashion-mnist parallel iproute2 git pkg-config dpkg-dev file)
+
+# Installs those of the Debian packages that are missing. Where it cannot, it lists them and fails.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt. drover needs its equivalents of these Debian packages: $*" >&2
+    return 1
+  fi
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  if command -v "${as_root[0]}" >/dev/null; then
+    # One unreachable source fails the update, and may have nothing that we need.
+    "${as_root[@]}" apt-get -qq update >&2 || true
+    "${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=120 install -y --no-install-recommends "${missing[@]}" >&2 &&
+      return 0
+  fi
+  echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
+  return 1
+}
+
+# Configures build/release, with these further packages. CMake fetches a small library that is still
+# missing, and names anything else, so a failure to install is not yet the end.
+# Usage: configure_release PACKAGE... -- CMAKE_OPTION...
+configure_release() {
+  local packages=("${build_packages[@]}")
+  while [[ $1 != -- ]]; do
+    packages+=("$1")
+    shift
+  done
+  shift
+  install_packages "${packages[@]}" || echo "Trying with what is installed." >&2
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  # -U lets CMake notice an MPI that was installed since the last time.
+  cmake -S "$root" --preset release -U DROVER_MPI "$@" >&2
+}
+
+# Usage: run_tests TREE CTEST_OPTION...
+# Tests spend much of their time waiting for launchers, so more of them run than there are cores.
+run_tests() {
+  ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error \
+    --parallel $((CMAKE_BUILD_PARALLEL_LEVEL + 1)) "${@:2}"
+}
