@@ -58,6 +58,10 @@ endfunction()
 
 set(drover_flavours main)
 set(drover_main_bin ${PROJECT_BINARY_DIR}/bin)
+if(DROVER_TESTS AND MPI_CXX_COMPILER MATCHES "^(.*)mpi(cxx|c\\+\\+)([^/]*)$")
+  # FindMPI would take the first launcher on the PATH, which may be another MPI's.
+  find_program(MPIEXEC_EXECUTABLE ${CMAKE_MATCH_1}mpiexec${CMAKE_MATCH_3})
+endif()
 if(NOT DEFINED DROVER_MPI OR DROVER_MPI)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
