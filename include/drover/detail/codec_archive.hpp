@@ -30,8 +30,10 @@ struct Codec {
 template <class... Ts>
 struct Types {};
 
-template <class T>
-concept Complete = requires { sizeof(T); };
+/// Whether `T` was defined when this was first asked on behalf of `Asker`. The answer is kept, and a program
+/// may include a header between two questions, so each asker gets its own.
+template <class T, class Asker = T>
+inline constexpr bool is_complete = requires { sizeof(T); };
 
 /// The most levels of containers, pointers and cereal classes that one value may have.
 inline constexpr int max_nesting = 10'000;

@@ -69,11 +69,17 @@ class ObjectScope {
   ObjectState* outer_;
 };
 
-/// Whether a `T` can be had to load into. `cereal::access` does not tell if a private constructor exists,
-/// so one is assumed where it reaches a private hook.
+/// A call with `{}` is ambiguous exactly when `T` has a default constructor, even a private one.
 template <class T>
-concept BlankConstructible = std::is_default_constructible_v<T> ||
-                             (Complete<Access<T>> && !std::is_abstract_v<T> && !std::is_aggregate_v<T>);
+struct EitherBlank {
+  static void take(const T&);
+  static void take(const Types<>&);
+};
+
+/// Whether a `T` can be had to load into, if need be through `cereal::access`.
+template <class T>
+concept BlankConstructible =
+    std::is_default_constructible_v<T> || (has_access<T> && !requires { EitherBlank<T>::take({}); });
 
 /// Room for a `T` that cereal constructs. It destroys what was built unless that is released.
 template <class T>
@@ -172,7 +178,7 @@ struct Member {
 };
 
 template <class T, std::size_t N>
-struct Member<T[N]> {  // NOLINT(modernize-avoid-c-arrays)
+struct Member<T[N]> {
   template <class Archive, class Array>
   static void pass(Archive& archive, Array& elements) {
     for (auto& element : elements) archive(element);

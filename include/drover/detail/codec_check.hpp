@@ -117,8 +117,8 @@ inline constexpr bool travels = std::is_same_v<decltype(find_fault<std::remove_c
 template <class T>
 constexpr bool check_travels() {
   if constexpr (!travels<T>) {
-    // Inside a requirement, so that the failure does not make this function unusable and cause more errors.
-    static_cast<void>(Complete<typename decltype(find_fault<std::remove_cv_t<T>>())::Report>);
+    // The assertion is in a class. Here, it would make this function unusable and cause more errors.
+    static_cast<void>(is_complete<typename decltype(find_fault<std::remove_cv_t<T>>())::Report>);
   }
   return travels<T>;
 }

@@ -13,18 +13,20 @@ namespace drover::detail {
 
 inline constexpr std::size_t max_fields = 64;
 
-/// Initialises a field of any type that `Rule` does not bar. A barred conversion is deleted rather than
-/// absent, or the compiler would go on to try the field's own first field.
+/// Initialises a field of any type that `Rule` does not bar. A barred conversion is private rather than
+/// absent or deleted, or the compiler would go on to try the field's own first field.
 template <class Rule>
 struct Probe {
   template <class Field>
     requires(!Rule::template bars<Field>)
-  operator Field() const {  // NOLINT(google-explicit-constructor)
+  operator Field() const {
     __builtin_unreachable();
   }
+
+ private:
   template <class Field>
     requires(Rule::template bars<Field>)
-  operator Field() const = delete;
+  operator Field() const;
 };
 
 struct BarNothing {
@@ -45,7 +47,7 @@ struct BarBasesOf {
 
 struct ReferenceProbe {
   template <class Field>
-  operator Field&() const;  // NOLINT(google-explicit-constructor)
+  operator Field&() const;
 };
 
 template <std::size_t, class Rule = BarNothing>

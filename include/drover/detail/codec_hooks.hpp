@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-// NOLINTBEGIN(readability-identifier-naming, bugprone-forward-declaration-namespace, cert-dcl59-cpp)
+// NOLINTBEGIN(readability-identifier-naming, bugprone-forward-declaration-namespace)
 namespace cereal {
 class access;
 template <class T>
@@ -45,7 +45,7 @@ struct LoadAndConstructLoadWrapper<drover::detail::InputArchive, T> {
 };
 }  // namespace memory_detail
 }  // namespace cereal
-// NOLINTEND(readability-identifier-naming, bugprone-forward-declaration-namespace, cert-dcl59-cpp)
+// NOLINTEND(readability-identifier-naming, bugprone-forward-declaration-namespace)
 
 namespace drover::detail {
 
@@ -68,15 +68,19 @@ using Late = typename std::conditional<sizeof(T*) != 0, Name, void>::type;
 template <class T>
 using Access = Late<cereal::access, T>;
 
+template <class T>
+inline constexpr bool has_access = is_complete<cereal::access, std::remove_cv_t<T>>;
+
 /// `name(archive, value, rest...)` calls the member, through `cereal::access` if it is private.
 #define DROVER_MEMBER_HOOK(name)                                                          \
   template <class A, class T, class... Rest>                                              \
+    requires has_access<T>                                                                \
   auto call_##name(A& archive, T& value, Rest&&... rest)                                  \
       ->decltype(Access<T>::member_##name(archive, value, std::forward<Rest>(rest)...)) { \
     return Access<T>::member_##name(archive, value, std::forward<Rest>(rest)...);         \
   }                                                                                       \
   template <class A, class T, class... Rest>                                              \
-    requires(!Complete<Access<T>>)                                                        \
+    requires(!has_access<T>)                                                              \
   auto call_##name(A& archive, T& value, Rest&&... rest)                                  \
       ->decltype(value.name(archive, std::forward<Rest>(rest)...)) {                      \
     return value.name(archive, std::forward<Rest>(rest)...);                              \
@@ -168,7 +172,7 @@ template <class T, Hook H>
 using Choice = cereal::specialize<OutputArchive, T, static_cast<cereal::specialization>(H)>;
 
 template <class T, Hook H>
-concept Chooses = Complete<Choice<T, H>> && !std::is_base_of_v<std::false_type, Choice<T, H>>;
+concept Chooses = is_complete<Choice<T, H>> && !std::is_base_of_v<std::false_type, Choice<T, H>>;
 
 template <class T, Hook... H>
 constexpr Hook find_hook() {
@@ -230,7 +234,7 @@ void write_by_hook(OutputArchive& archive, const T& value) {
   if constexpr (Versioned<T, hook_of<T>>) {
     using Declared = cereal::detail::Version<T, cereal::detail::version_binding_tag>;
     std::uint32_t version = 0;
-    if constexpr (Complete<Declared>) version = Declared::version;
+    if constexpr (is_complete<Declared>) version = Declared::version;
     archive.bytes().put(version);
     Hooks<hook_of<T>>::write(archive, value, version);
   } else {

@@ -142,10 +142,16 @@ struct BarUnions {
 };
 
 template <class T>
+constexpr bool outgrows_hook();
+
+/// Bars a base whose form of hook `T` shares, if that would leave out fields.
+template <class T>
 struct BarHookedBasesOf {
   template <class Field>
   static constexpr bool bars = [] {
-    if constexpr (std::is_base_of_v<Field, T>) return hook_of<Field> == hook_of<T>;
+    if constexpr (std::is_base_of_v<Field, T> && !std::is_same_v<Field, T>) {
+      if constexpr (hook_of<Field> == hook_of<T>) return field_count<T> > 1 || outgrows_hook<Field>();
+    }
     return false;
   }();
 };
@@ -157,7 +163,7 @@ constexpr Kind aggregate_kind() {
     return Kind::derived;
   } else if constexpr (count > max_fields) {
     return Kind::too_many_fields;
-  } else if constexpr (count == 0 || Complete<std::tuple_size<T>>) {
+  } else if constexpr (count == 0 || is_complete<std::tuple_size<T>>) {
     return Kind::unreadable_fields;
   } else if constexpr (reference_follows<T>(std::make_index_sequence<count>{})) {
     return Kind::reference;
@@ -172,7 +178,7 @@ constexpr Kind aggregate_kind() {
 template <class T>
 constexpr bool outgrows_hook() {
   if constexpr (std::is_aggregate_v<T> && !owns_hook<T>()) {
-    return field_count<T> > 1 && !takes<T, field_count<T>, BarHookedBasesOf<T>>;
+    return field_count<T> > 0 && !takes<T, field_count<T>, BarHookedBasesOf<T>>;
   }
   return false;
 }

@@ -110,7 +110,7 @@ struct PointerTo {
     if constexpr (std::is_array_v<T> || std::is_void_v<T>) {
       return Types<Fault<T, Kind::odd_pointer>>{};
     } else if constexpr (Rebuildable<T> ||
-                         (std::is_polymorphic_v<T> && Complete<cereal::detail::binding_name<T>>)) {
+                         (std::is_polymorphic_v<T> && is_complete<cereal::detail::binding_name<T>>)) {
       return Types<>{};
     } else if constexpr (std::is_polymorphic_v<T>) {
       return Types<Fault<T, Kind::unregistered>>{};
