@@ -263,6 +263,11 @@ struct Anonymous {
     float real;
   };
 };
+struct TakesAnyValue {
+  TakesAnyValue() = default;
+  template <class T>
+  TakesAnyValue(T /*anything*/) {}
+};
 int global = 0;
 struct DefaultedReference {
   int value;
@@ -274,7 +279,8 @@ static_assert(refusal<Holds<Point[2][2]>> == Kind::c_array &&
               refusal<Holds<char[99]>> == Kind::too_many_fields);
 static_assert(refusal<Extends<Point>> == Kind::derived && refusal<Extends<std::monostate>> == Kind::derived);
 static_assert(refusal<Extends<std::vector<int>>> == Kind::derived);
-static_assert(refusal<Anonymous> == Kind::a_union);
+static_assert(refusal<Anonymous> == Kind::a_union &&
+              refusal<Holds<TakesAnyValue>> == Kind::unreadable_fields);
 static_assert(refusal<Holds<const int&>> == Kind::reference &&
               refusal<DefaultedReference> == Kind::reference);
 static_assert(refusal<Holds<int&>> == Kind::unreadable_fields &&

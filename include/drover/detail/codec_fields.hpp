@@ -14,19 +14,20 @@ namespace drover::detail {
 inline constexpr std::size_t max_fields = 64;
 
 /// Initialises a field of any type that `Rule` does not bar. A barred conversion is private rather than
-/// absent or deleted, or the compiler would go on to try the field's own first field.
+/// absent or deleted, or the compiler would go on to try the field's own first field. With `const&&` it
+/// never ties with a constructor that takes anything by reference.
 template <class Rule>
 struct Probe {
   template <class Field>
     requires(!Rule::template bars<Field>)
-  operator Field() const {
+  operator Field() const&& {
     __builtin_unreachable();
   }
 
  private:
   template <class Field>
     requires(Rule::template bars<Field>)
-  operator Field() const;
+  operator Field() const&&;
 };
 
 struct BarNothing {
@@ -102,6 +103,12 @@ constexpr bool has_c_array(std::index_sequence<I...> /*fields*/) {
 template <class T, std::size_t... I>
 constexpr bool reference_follows(std::index_sequence<I...> /*fields*/) {
   return requires { T{ProbeAt<I>{}..., ReferenceProbe{}}; };
+}
+
+/// Counting also stops short at a field whose constructors reject the probe.
+template <class T, std::size_t... I>
+constexpr bool field_follows(std::index_sequence<I...> /*fields*/) {
+  return requires { T{ProbeAt<I>{}..., {}}; };
 }
 
 /// The declared types of some fields. A bit-field is not `Addressable`.

@@ -167,6 +167,8 @@ constexpr Kind aggregate_kind() {
     return Kind::unreadable_fields;
   } else if constexpr (reference_follows<T>(std::make_index_sequence<count>{})) {
     return Kind::reference;
+  } else if constexpr (field_follows<T>(std::make_index_sequence<count>{})) {
+    return Kind::unreadable_fields;
   } else if constexpr (!takes<T, count, BarUnions>) {
     return Kind::a_union;
   } else {
