@@ -30,4 +30,17 @@ class TaskError : public Error {
   Failure kind_;
 };
 
+/// Thrown by waits and submits after the deadline or a signal to stop. It is not a `std::exception`, so
+/// that a handler for failed tasks cannot swallow it. Let it leave the driver.
+class Stopped {
+ public:
+  explicit Stopped(const char* reason) noexcept : reason_(reason) {}
+
+  /// Why the run stops, such as "the deadline" or "SIGTERM".
+  [[nodiscard]] const char* what() const noexcept { return reason_; }
+
+ private:
+  const char* reason_;
+};
+
 }  // namespace drover

@@ -240,7 +240,7 @@ TEST(Aggregate, SixtyFourFieldsTravel) {
 }
 
 template <class Culprit, Kind Why>
-constexpr Kind why(drover::detail::Fault<Culprit, Why> /*fault*/) {
+constexpr Kind why(drover::detail::Unfit<Culprit, Why> /*fault*/) {
   return Why;
 }
 template <class T>

@@ -100,7 +100,7 @@ template <class T>
 struct Form<T, Kind::hooked> {
   using Parts =
       std::conditional_t<(LoadsAndConstructs<T> || BlankConstructible<T>)&&std::is_move_constructible_v<T>,
-                         Types<>, Types<Fault<T, Kind::not_constructible>>>;
+                         Types<>, Types<Unfit<T, Kind::not_constructible>>>;
 
   static void write(OutputArchive& archive, const T& value) {
     const ObjectScope scope(archive);
@@ -130,7 +130,7 @@ struct Form<T, Kind::hooked> {
         construct(archive, place);
         slot.built = true;
       } else {
-        Access<T>::construct(place);
+        CerealAccess<T>::construct(place);
         slot.built = true;
         read_over(archive, *place);
       }

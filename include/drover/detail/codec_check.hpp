@@ -70,14 +70,14 @@ struct Refusal {
 
 /// The first type found that cannot travel. `NoFault` if there is none.
 template <class Culprit, Kind Why>
-struct Fault {
+struct Unfit {
   using Report = Refusal<Culprit, Why>;
 };
 struct NoFault {};
 
 /// Stands among the `Parts` of a form for a fault that only the form can see.
 template <class Culprit, Kind Why>
-inline constexpr Kind kind_of<Fault<Culprit, Why>> = Why;
+inline constexpr Kind kind_of<Unfit<Culprit, Why>> = Why;
 
 template <class T, class... Enclosing>
 auto find_fault();
@@ -99,7 +99,7 @@ auto first_fault(Types<Part, Rest...> /*parts*/) {
 template <class T, class... Enclosing>
 auto find_fault() {
   if constexpr (is_refused(kind_of<T>)) {
-    return Fault<T, kind_of<T>>{};
+    return Unfit<T, kind_of<T>>{};
   } else if constexpr ((std::is_same_v<T, Enclosing> || ...) || !requires { typename FormOf<T>::Parts; }) {
     return NoFault{};
   } else if constexpr (kind_of<T> == Kind::aggregate) {

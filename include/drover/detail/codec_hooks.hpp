@@ -66,7 +66,7 @@ template <class Name, class T>
 using Late = typename std::conditional<sizeof(T*) != 0, Name, void>::type;
 
 template <class T>
-using Access = Late<cereal::access, T>;
+using CerealAccess = Late<cereal::access, T>;
 
 template <class T>
 inline constexpr bool has_access = is_complete<cereal::access, std::remove_cv_t<T>>;
@@ -76,8 +76,8 @@ inline constexpr bool has_access = is_complete<cereal::access, std::remove_cv_t<
   template <class A, class T, class... Rest>                                              \
     requires has_access<T>                                                                \
   auto call_##name(A& archive, T& value, Rest&&... rest)                                  \
-      ->decltype(Access<T>::member_##name(archive, value, std::forward<Rest>(rest)...)) { \
-    return Access<T>::member_##name(archive, value, std::forward<Rest>(rest)...);         \
+      ->decltype(CerealAccess<T>::member_##name(archive, value, std::forward<Rest>(rest)...)) { \
+    return CerealAccess<T>::member_##name(archive, value, std::forward<Rest>(rest)...);         \
   }                                                                                       \
   template <class A, class T, class... Rest>                                              \
     requires(!has_access<T>)                                                              \
@@ -138,7 +138,7 @@ DROVER_MINIMAL_HOOKS(Hook::free_minimal, save_minimal, load_minimal)
 
 template <class T, class... V>
 concept ConstructsItself = requires(InputArchive& archive, cereal::construct<T>& construct, V... version) {
-  Access<T>::template load_and_construct<T, InputArchive>(archive, construct, version...);
+  CerealAccess<T>::template load_and_construct<T, InputArchive>(archive, construct, version...);
 };
 
 template <class T, class... V>
@@ -260,7 +260,7 @@ void read_by_hook(InputArchive& archive, T& value) {
 template <class T, class... V>
 void construct_by_hook(InputArchive& archive, cereal::construct<T>& construct, V... version) {
   if constexpr (ConstructsItself<T, V...>) {
-    Access<T>::template load_and_construct<T, InputArchive>(archive, construct, version...);
+    CerealAccess<T>::template load_and_construct<T, InputArchive>(archive, construct, version...);
   } else {
     cereal::LoadAndConstruct<T>::load_and_construct(archive, construct, version...);
   }

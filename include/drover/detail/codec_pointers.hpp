@@ -65,7 +65,7 @@ struct OnHeap {
     if constexpr (std::is_default_constructible_v<T>) {
       return new T();
     } else {
-      return Access<T>::template construct<T>();
+      return CerealAccess<T>::template construct<T>();
     }
   }
 
@@ -108,12 +108,12 @@ template <class T>
 struct PointerTo {
   static auto parts() {
     if constexpr (std::is_array_v<T> || std::is_void_v<T>) {
-      return Types<Fault<T, Kind::odd_pointer>>{};
+      return Types<Unfit<T, Kind::odd_pointer>>{};
     } else if constexpr (Rebuildable<T> ||
                          (std::is_polymorphic_v<T> && is_complete<cereal::detail::binding_name<T>>)) {
       return Types<>{};
     } else if constexpr (std::is_polymorphic_v<T>) {
-      return Types<Fault<T, Kind::unregistered>>{};
+      return Types<Unfit<T, Kind::unregistered>>{};
     } else {
       return Types<T>{};
     }
@@ -147,7 +147,7 @@ struct Form<std::unique_ptr<Element, Deleter>, Kind::unique_ptr> {
   using T = std::unique_ptr<Element, Deleter>;
   using Target = PointerTo<std::remove_cv_t<Element>>;
   using Parts = std::conditional_t<std::is_same_v<Deleter, std::default_delete<Element>>,
-                                   decltype(Target::parts()), Types<Fault<T, Kind::odd_pointer>>>;
+                                   decltype(Target::parts()), Types<Unfit<T, Kind::odd_pointer>>>;
 
   static void write(OutputArchive& archive, const T& pointer) {
     archive.write_flag(pointer != nullptr);

@@ -1,0 +1,217 @@
+#pragma once
+
+// How each sort of argument is sent, held on the worker, and passed to the task.
+
+#include <drover/callable.hpp>
+#include <drover/future.hpp>
+#include <drover/shared.hpp>
+
+#include <tuple>
+#include <vector>
+
+namespace drover::detail {
+
+/// A call on its way out: the bytes of its function and arguments, and the tasks whose results it takes.
+struct Call {
+  FunctionId function = 0;
+  CodeAddress address = nullptr;  ///< Tells apart plain functions of one type, which share a number.
+  Writer arguments;
+  std::vector<TaskRef> inputs;
+
+  void add_input(const TaskRef& task);
+};
+
+/// This worker's instance of a local, reserved for the running task.
+void* lease_local(const Handle& recipe);
+
+/// `pass<as_handle>(held)` gives what the task receives. A plain value is moved if `held` is not const.
+template <class T>
+struct Argument {
+  using Held = T;
+  static constexpr bool travels() { return check_travels<T>(); }
+  static void send(Call& call, const T& value) { detail::encode(call.arguments, value); }
+  static Held receive(Reader& in) { return detail::decode<T>(in); }
+  template <bool AsHandle, class H>
+  static H&& pass(H& held) {
+    return std::move(held);
+  }
+};
+
+/// What is common to arguments that travel as a handle.
+template <class T>
+struct HandleArgument {
+  using Held = T;
+  static constexpr bool travels() { return true; }
+  static void send(Call& call, const T& handle) { Codec<T>::encode(call.arguments, handle); }
+  static Held receive(Reader& in) { return Codec<T>::decode(in); }
+};
+
+template <class T>
+struct Argument<Shared<T>> : HandleArgument<Shared<T>> {
+  template <bool AsHandle>
+  static std::conditional_t<AsHandle, const Shared<T>&, const T&> pass(const Shared<T>& held) {
+    if constexpr (AsHandle) {
+      return held;
+    } else {
+      return held.get();
+    }
+  }
+};
+
+template <class T>
+struct Argument<Local<T>> : HandleArgument<Local<T>> {
+  template <bool AsHandle>
+  static std::conditional_t<AsHandle, const Local<T>&, T&> pass(const Local<T>& held) {
+    if constexpr (AsHandle) {
+      return held;
+    } else {
+      return *static_cast<T*>(lease_local(Access::handle(held)));
+    }
+  }
+};
+
+template <class T>
+struct Argument<Future<T>> {
+  using Held = Shared<T>;
+  static constexpr bool travels() {
+    static_assert(!std::is_void_v<T>, "drover: a Future<void> has no value to pass. Write {.after = {future}}.");
+    return !std::is_void_v<T>;
+  }
+  static void send(Call& call, const Future<T>& future) { call.add_input(Access::handle(future)); }
+  static Held receive(Reader& in) { return Codec<Held>::decode(in); }
+  template <bool AsHandle>
+  static decltype(auto) pass(const Held& held) {
+    return Argument<Held>::template pass<AsHandle>(held);
+  }
+};
+
+template <class T>
+struct Argument<std::vector<Future<T>>> {
+  using Held = std::vector<T>;
+  static constexpr bool travels() { return Argument<Future<T>>::travels(); }
+  static void send(Call& call, const std::vector<Future<T>>& futures) {
+    call.arguments.put<std::uint64_t>(futures.size());
+    for (const Future<T>& future : futures) call.add_input(Access::handle(future));
+  }
+  static Held receive(Reader& in) {
+    Held values;
+    for (auto left = in.get<std::uint64_t>(); left > 0; --left) {
+      values.push_back(Codec<Handle>::decode(in).get<T>());
+    }
+    return values;
+  }
+  template <bool AsHandle>
+  static const Held& pass(const Held& held) {
+    return held;
+  }
+};
+
+template <class T>
+inline constexpr bool is_future_argument = false;
+template <class T>
+inline constexpr bool is_future_argument<Future<T>> = true;
+template <class T>
+inline constexpr bool is_future_argument<std::vector<Future<T>>> = true;
+
+template <class A, bool AsHandle, bool Constant>
+using Passed = decltype(Argument<A>::template pass<AsHandle>(
+    std::declval<std::conditional_t<Constant, const typename Argument<A>::Held, typename Argument<A>::Held>&>()));
+
+// The parameter types of a callable that has exactly one signature, else void.
+template <class R, class... P>
+std::tuple<P...>* parameters(R (*)(P...));
+template <class R, class C, class... P>
+std::tuple<P...>* parameters(R (C::*)(P...) const);
+template <class F>
+auto parameters(const F&) -> decltype(parameters(&F::operator()));
+template <class F>
+auto parameters(const Callable<F>&) -> decltype(parameters(std::declval<F>()));
+void* parameters(...);
+
+/// Which arguments of `F` are passed as handles. Those from `Fresh` on serve many calls and so are const.
+template <class F, std::size_t Fresh, class Indices, class... Args>
+struct BindingOf;
+
+template <class F, std::size_t Fresh, std::size_t... I, class... Args>
+struct BindingOf<F, Fresh, std::index_sequence<I...>, Args...> {
+  using Parameters = std::remove_pointer_t<decltype(detail::parameters(std::declval<F>()))>;
+
+  template <std::size_t Index>
+  static constexpr bool as_handle() {
+    using Held = typename Argument<std::tuple_element_t<Index, std::tuple<Args...>>>::Held;
+    if constexpr (std::is_void_v<Parameters>) {
+      return !std::is_invocable_v<const F&, Passed<Args, false, (I >= Fresh)>...>;
+    } else if constexpr (Index < std::tuple_size_v<Parameters>) {
+      return std::is_same_v<std::remove_cvref_t<std::tuple_element_t<Index, Parameters>>, Held>;
+    } else {
+      return false;
+    }
+  }
+
+  template <std::size_t Index, class H>
+  static decltype(auto) pass(H& held) {
+    return Argument<std::tuple_element_t<Index, std::tuple<Args...>>>::template pass<as_handle<Index>()>(held);
+  }
+
+  /// Fires the assertion that says what is wrong with the call, if anything is.
+  static constexpr bool check_call() {
+    if constexpr (!check_function<F>()) {
+      return false;
+    } else if constexpr (!(Argument<Args>::travels() && ...)) {
+      return false;
+    } else {
+      constexpr bool callable = std::is_invocable_v<const F&, Passed<Args, as_handle<I>(), (I >= Fresh)>...>;
+      static_assert(callable,
+                    "drover: the task cannot be called with these arguments. Check their number and types. "
+                    "Take each by value or by const reference (only a Local arrives as T&), return what "
+                    "the task changes, and keep operator() const.");
+      return callable;
+    }
+  }
+
+  static constexpr auto result() {
+    if constexpr (check_call()) {
+      using Returned = std::invoke_result_t<const F&, Passed<Args, as_handle<I>(), (I >= Fresh)>...>;
+      return std::type_identity<std::remove_cvref_t<Returned>>();
+    } else {
+      return std::type_identity<int>();
+    }
+  }
+
+  /// The same, and that the result can travel back.
+  static constexpr bool check() {
+    using Result = typename decltype(result())::type;
+    if constexpr (std::is_void_v<Result>) {
+      return check_call();
+    } else {
+      return check_call() && check_travels<Result>();
+    }
+  }
+};
+
+template <class F, std::size_t Fresh, class... Args>
+using Binding = BindingOf<F, Fresh, std::index_sequence_for<Args...>, Args...>;
+
+template <class B>
+using ResultOf = typename decltype(B::result())::type;
+
+/// The arguments of one call on the worker, decoded in order.
+template <class... Args>
+struct HeldArguments {
+  explicit HeldArguments([[maybe_unused]] Reader& in) : values{Argument<Args>::receive(in)...} {}
+
+  std::tuple<typename Argument<Args>::Held...> values;
+};
+
+/// Starts the call of the registered `Code` with its function and arguments.
+template <class Code, class F, class... Args>
+Call make_call(const F& function, const Args&... args) {
+  Call call;
+  call.function = Registered<Code>::id();
+  if constexpr (is_plain_function<F>) call.address = reinterpret_cast<CodeAddress>(function);
+  encode_function(call.arguments, function);
+  (Argument<Stored<const Args&>>::send(call, args), ...);
+  return call;
+}
+
+}  // namespace drover::detail

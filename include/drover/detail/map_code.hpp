@@ -1,0 +1,145 @@
+#pragma once
+
+// The typed loops that a worker runs over a slice of a map.
+
+#include <drover/detail/arguments.hpp>
+#include <drover/detail/fold.hpp>
+#include <drover/detail/slice.hpp>
+
+#include <cstring>
+
+namespace drover::detail {
+
+/// The bytes of a `T` if every `T` has the same and needs no decoding, else -1.
+template <class T>
+constexpr std::ptrdiff_t flat_size() {
+  if constexpr (std::is_void_v<T>) {
+    return 0;
+  } else {
+    return is_flat<T> ? static_cast<std::ptrdiff_t>(sizeof(T)) : -1;
+  }
+}
+
+/// Reads a slice's items in order.
+template <class Item>
+class Items {
+ public:
+  explicit Items(Slice& slice) : in_(slice.input) {}
+  auto next() { return Argument<Item>::receive(in_); }
+
+ private:
+  Reader in_;
+};
+
+template <class Item>
+  requires is_flat<Item>
+class Items<Item> {
+ public:
+  explicit Items(Slice& slice) : next_(slice.input.take(slice.count * sizeof(Item)).data()) {}
+  Item next() {
+    Item item;
+    std::memcpy(&item, std::exchange(next_, next_ + sizeof(Item)), sizeof(Item));
+    return item;
+  }
+
+ private:
+  const std::byte* next_;
+};
+
+// What a loop does with each result. `run(slice, next)` calls `next()` for each item that it may start.
+
+struct DropResults {
+  explicit DropResults(Reader& /*in*/) {}
+  template <class Next>
+  void run(Slice& slice, Next next) const {
+    slice.flat_results(0);
+    for (std::uint32_t i = 0; slice.begin(i); ++i) static_cast<void>(next());
+  }
+};
+
+template <class R>
+struct SendResults {
+  explicit SendResults(Reader& /*in*/) {}
+  template <class Next>
+  void run(Slice& slice, Next next) const {
+    if constexpr (is_flat<R>) {
+      std::byte* out = slice.flat_results(sizeof(R));
+      for (std::uint32_t i = 0; slice.begin(i); ++i) {
+        const R result = next();
+        std::memcpy(out + i * sizeof(R), &result, sizeof(R));
+      }
+    } else {
+      for (std::uint32_t i = 0; slice.begin(i); ++i) {
+        detail::encode<R>(slice.result, next());
+        slice.commit(i + 1);
+      }
+    }
+  }
+};
+
+template <class T, class Op>
+struct FoldResults {
+  explicit FoldResults(Reader& in) : op(decode_function<Op>(in)) {}
+  template <class Next>
+  void run(Slice& slice, Next next) const {
+    Fold<T> fold(slice.first);
+    std::uint32_t done = 0;
+    const auto hand_in = [&] {
+      fold.write(slice.result);
+      slice.commit(done);
+    };
+    const auto leaf = [&]() -> T {
+      try {
+        return static_cast<T>(next());
+      } catch (...) {
+        hand_in();  // The items before a failed one still count: it may succeed on a retry.
+        throw;
+      }
+    };
+    for (; slice.begin(done); ++done) fold.add(leaf(), 1, op);
+    hand_in();
+  }
+
+  Op op;
+};
+
+template <class F, class Item, class... Extra>
+using MapBinding = Binding<F, 1, Item, Extra...>;
+
+template <class Results, class F, class Item, class... Extra>
+struct MapCode {
+  using Bound = MapBinding<F, Item, Extra...>;
+
+  /// Decoded once on each worker, as a local, however many slices it runs.
+  struct Setup {
+    explicit Setup(Reader& in) : function(decode_function<F>(in)), extra(in), results(in) {}
+    static std::shared_ptr<void> build(Reader& in) { return std::make_shared<Setup>(in); }
+    static constexpr EntryPoint entry{.local = &build};
+
+    F function;
+    HeldArguments<Extra...> extra;
+    Results results;
+  };
+
+  template <class... Passed>
+  static void loop(Slice& slice, const Setup& setup, Passed&... extra) {
+    setup.results.run(slice, [&, items = Items<Item>(slice)]() mutable -> ResultOf<Bound> {
+      auto item = items.next();
+      return setup.function(Bound::template pass<0>(item), extra...);
+    });
+  }
+
+  template <std::size_t... I>
+  static void bind(Slice& slice, const Setup& setup, std::index_sequence<I...> /*indices*/) {
+    [&](auto&&... extra) { loop(slice, setup, extra...); }(
+        Bound::template pass<I + 1>(std::get<I>(setup.extra.values))...);
+  }
+
+  static void run(Slice& slice) {
+    bind(slice, *static_cast<const Setup*>(lease_local(slice.setup)), std::index_sequence_for<Extra...>());
+  }
+
+  static constexpr EntryPoint entry{.items = &run};
+};
+
+}  // namespace drover::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <drover/detail/codec.hpp>
+
+#include <cstdint>
+#include <memory>
+
+namespace drover::detail {
+
+/// What compiled code needs to know about the type of a `Value`.
+struct ValueType {
+  std::shared_ptr<const void> (*decode)(Reader&);
+  void (*encode)(Writer&, const void*);
+};
+
+template <class T>
+inline constexpr ValueType value_type{
+    [](Reader& in) { return std::shared_ptr<const void>(std::unique_ptr<T>(new T(detail::decode<T>(in)))); },
+    [](Writer& out, const void* object) { detail::encode(out, *static_cast<const T*>(object)); }};
+
+/// The value's object in this process, decoded on first use. Throws if it is null or its pool has ended.
+const void* object_of(Value* value, const ValueType& type);
+
+/// A reference to a `Value`. Only its id travels; the value itself is sent once to a process.
+struct Handle {
+  std::shared_ptr<Value> value;
+
+  template <class T>
+  [[nodiscard]] const T& get() const {
+    return *static_cast<const T*>(object_of(value.get(), value_type<T>));
+  }
+};
+
+template <>
+struct Codec<Handle> {
+  static void encode(Writer& out, const Handle& handle);
+  static Handle decode(Reader& in);
+};
+
+/// The way in to the private parts of the public classes.
+struct Access {
+  template <class T, class... Args>
+  static T make(Args&&... args) {
+    return T(std::forward<Args>(args)...);
+  }
+  template <class T>
+  static const auto& handle(const T& object) noexcept {
+    return object.handle_;
+  }
+  /// The compiled side of a pool.
+  template <class T>
+  static auto& root(const T& pool) {
+    return pool.root();
+  }
+};
+
+/// The codec of a public class that is a `Handle` and nothing more.
+template <class T>
+struct HandleCodec {
+  static void encode(Writer& out, const T& object) { Codec<Handle>::encode(out, Access::handle(object)); }
+  static T decode(Reader& in) { return Access::make<T>(Codec<Handle>::decode(in)); }
+};
+
+}  // namespace drover::detail

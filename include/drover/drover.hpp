@@ -1,0 +1,14 @@
+#pragma once
+
+// Everything but <drover/mpi.hpp> and <drover/eigen.hpp>.
+
+#include <drover/callable.hpp>
+#include <drover/config.hpp>
+#include <drover/error.hpp>
+#include <drover/future.hpp>
+#include <drover/mapped.hpp>
+#include <drover/pool.hpp>
+#include <drover/run.hpp>
+#include <drover/shared.hpp>
+#include <drover/task_options.hpp>
+#include <drover/this_task.hpp>

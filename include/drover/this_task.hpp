@@ -1,0 +1,45 @@
+#pragma once
+
+#include <drover/detail/task_code.hpp>
+
+#include <string_view>
+#include <typeinfo>
+
+namespace drover {
+
+namespace detail {
+Submitter& nested_submitter();
+const Handle& fetch_stored(std::string_view key, const std::type_info& type);
+}  // namespace detail
+
+/// What a running task can ask and do. Outside a task, each of these throws `Error`.
+namespace this_task {
+
+/// The worker that runs this task.
+[[nodiscard]] const WorkerInfo& worker();
+
+/// Which attempt this is, from 1.
+[[nodiscard]] int attempt();
+
+/// Whether the task has been cancelled or has timed out, and should return soon.
+[[nodiscard]] bool stop_requested();
+
+/// What `pool.store` held under `key` when this task was submitted. Valid until the task ends.
+template <class T>
+[[nodiscard]] const T& fetch(std::string_view key) {
+  return detail::fetch_stored(key, typeid(T)).template get<std::remove_cv_t<T>>();
+}
+
+/// Starts a nested task. While this task waits for it, its worker runs this task's descendants.
+template <detail::NotOptions F, class... Args>
+auto submit(F function, const Args&... args) {
+  return detail::submit_to(detail::nested_submitter(), nullptr, function, args...);
+}
+
+template <class F, class... Args>
+auto submit(const TaskOptions& options, F function, const Args&... args) {
+  return detail::submit_to(detail::nested_submitter(), &options, function, args...);
+}
+
+}  // namespace this_task
+}  // namespace drover

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <drover/config.hpp>
+
+#include "runtime/roster.hpp"
+#include "transport/network.hpp"
+
+namespace drover::detail {
+
+/// What the processes of a pool have agreed on.
+struct Agreement {
+  Config config;  ///< This process's own, with the root's for what that leaves unset.
+  Roster roster;
+};
+
+/// Collective; `network` is null for a pool of threads. If the builds differ, or a configuration is wrong,
+/// it throws the same `Error` in every process.
+Agreement shake_hands(const Config& config, Network* network);
+
+}  // namespace drover::detail

@@ -1,0 +1,36 @@
+#include "launch/launcher.hpp"
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+namespace drover::detail {
+namespace {
+
+std::optional<int> variable(const char* name) {
+  const char* text = std::getenv(name);
+  int value = 0;
+  if (text == nullptr || std::from_chars(text, text + std::strlen(text), value).ec != std::errc()) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+}  // namespace
+
+std::optional<Launch> find_launch() {
+  if (const auto size = variable("OMPI_COMM_WORLD_SIZE")) {
+    return Launch{"Open MPI's launcher", variable("OMPI_COMM_WORLD_RANK").value_or(0), size};
+  }
+  if (const auto size = variable("PMI_SIZE")) {
+    return Launch{"a PMI launcher, such as MPICH's or srun --mpi=pmi2", variable("PMI_RANK").value_or(0), size};
+  }
+  // A batch script has SLURM_PROCID too, but only the tasks of a step have the step's size.
+  if (const auto size = variable("SLURM_STEP_NUM_TASKS")) {
+    return Launch{"srun", variable("SLURM_PROCID").value_or(0), size};
+  }
+  if (const auto rank = variable("PMIX_RANK")) return Launch{"a PMIx launcher", *rank, std::nullopt};
+  return std::nullopt;
+}
+
+}  // namespace drover::detail

@@ -1,0 +1,139 @@
+#include "launch/settings.hpp"
+
+#include <drover/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <string>
+
+namespace drover {
+namespace {
+
+constexpr int most_threads = 65536;
+
+template <class T>
+std::optional<T> number_from(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
+  return text.substr(0, text.find_last_not_of(blank) + 1);
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
+  return result;
+}
+
+/// `[D-]HH:MM:SS`. Two fields are refused: Slurm reads them as minutes and seconds, people as hours and minutes.
+std::optional<double> clock_seconds(std::string_view text) {
+  std::optional<unsigned> days = 0;
+  if (const auto dash = text.find('-'); dash != std::string_view::npos) {
+    days = number_from<unsigned>(text.substr(0, dash));
+    text.remove_prefix(dash + 1);
+  }
+  const auto first = text.find(':');
+  const auto second = text.rfind(':');
+  if (first == second) return std::nullopt;
+  const auto hours = number_from<unsigned>(text.substr(0, first));
+  const auto minutes = number_from<unsigned>(text.substr(first + 1, second - first - 1));
+  const auto seconds = number_from<double>(text.substr(second + 1));
+  if (!days || !hours || !minutes || !seconds || *minutes >= 60 || !(*seconds >= 0 && *seconds < 60)) {
+    return std::nullopt;
+  }
+  return ((*days * 24.0 + *hours) * 60 + *minutes) * 60 + *seconds;
+}
+
+std::optional<Seconds> duration_from(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, double>, 7> units{
+      {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}}};
+  std::optional<double> seconds;
+  if (text.find(':') != std::string_view::npos) {
+    seconds = clock_seconds(text);
+  } else {
+    const std::size_t digits = text.find_last_of("0123456789.") + 1;
+    const auto* const unit = std::ranges::find(units, lowered(trimmed(text.substr(digits))),
+                                               &std::pair<std::string_view, double>::first);
+    const auto number = number_from<double>(text.substr(0, digits));
+    if (number && unit != units.end()) seconds = *number * unit->second;
+  }
+  return seconds && std::isfinite(*seconds) && *seconds >= 0 ? std::optional(Seconds(*seconds)) : std::nullopt;
+}
+
+std::optional<bool> flag_from(std::string_view text) {
+  const std::string word = lowered(text);
+  if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+  if (word == "0" || word == "false" || word == "no" || word == "off") return false;
+  return std::nullopt;
+}
+
+std::optional<Schedule> schedule_from(std::string_view text) {
+  std::string word = lowered(text);
+  std::ranges::replace(word, '-', '_');
+  if (word == "first_free") return Schedule::first_free;
+  if (word == "round_robin") return Schedule::round_robin;
+  return std::nullopt;
+}
+
+std::optional<std::filesystem::path> path_from(std::string_view text) { return text; }
+
+constexpr std::string_view a_duration = "a length of time such as 90, 1.5s, 10m, 2h or 01:30:00";
+
+/// Fills an unset field from its variable, and checks the field wherever it came from.
+template <class T, class Parse, class Valid>
+void read(std::optional<T>& field, const char* variable, std::string_view wanted, Parse parse, Valid valid) {
+  if (field) {
+    if (valid(*field)) return;
+    throw Error(fmt::format("Config::{} is out of range. Give {}.",
+                            lowered(std::string_view(variable).substr(sizeof("DROVER"))), wanted));
+  }
+  const char* text = std::getenv(variable);
+  if (text == nullptr || trimmed(text).empty()) return;
+  field = parse(trimmed(text));
+  if (!field || !valid(*field)) throw Error(fmt::format("{} is \"{}\". Set it to {}, or unset it.", variable, text, wanted));
+}
+
+}  // namespace
+
+Seconds parse_duration(std::string_view text) {
+  if (const auto duration = duration_from(trimmed(text))) return *duration;
+  throw Error(fmt::format("\"{}\" is not {}.", text, a_duration));
+}
+
+Config detail::with_environment(Config config) {
+  const auto any = [](const auto& /*value*/) { return true; };
+  constexpr std::string_view a_flag = "1 or 0";
+  read(config.threads, "DROVER_THREADS", fmt::format("a whole number from 1 to {}", most_threads), number_from<int>,
+       [](int threads) { return threads >= 1 && threads <= most_threads; });
+  read(config.root_works, "DROVER_ROOT_WORKS", a_flag, flag_from, any);
+  read(config.schedule, "DROVER_SCHEDULE", "first_free or round_robin", schedule_from, any);
+  read(config.max_pending, "DROVER_MAX_PENDING", "a whole number from 1 up", number_from<std::size_t>,
+       [](std::size_t bound) { return bound >= 1; });
+  read(config.isolate, "DROVER_ISOLATE", a_flag, flag_from, any);
+  read(config.nice, "DROVER_NICE", "a whole number from 0 to 19", number_from<int>,
+       [](int nice) { return nice >= 0 && nice <= 19; });
+  read(config.journal, "DROVER_JOURNAL", "a path", path_from, any);
+  read(config.deadline, "DROVER_DEADLINE", a_duration, duration_from, [](Seconds time) { return time >= Seconds(0); });
+  read(config.trace, "DROVER_TRACE", "a path", path_from, any);
+  read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);
+  return config;
+}
+
+Config detail::with_defaults(Config config, const Config& other) {
+  const auto fill = [&](auto... field) { ((config.*field = config.*field ? config.*field : other.*field), ...); };
+  fill(&Config::threads, &Config::root_works, &Config::schedule, &Config::max_pending, &Config::isolate,
+       &Config::nice, &Config::journal, &Config::deadline, &Config::trace, &Config::progress);
+  return config;
+}
+
+}  // namespace drover

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <drover/config.hpp>
+
+namespace drover::detail {
+
+/// `config` with its unset fields read from the environment. Throws if a value makes no sense.
+Config with_environment(Config config);
+
+/// `config` with its unset fields taken from `other`.
+Config with_defaults(Config config, const Config& other);
+
+}  // namespace drover::detail

@@ -1,0 +1,53 @@
+#include <drover/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "launch/launcher.hpp"
+#include "transport/network_mpi.hpp"
+
+namespace drover::detail {
+namespace {
+
+/// The first words of the library's description, such as "Open MPI v4.1.4".
+std::string library_name() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  std::string name = text.data();
+  std::ranges::replace(name, '\t', ' ');
+  return name.substr(0, name.find_first_of(",\n"));
+}
+
+void finalize_mpi() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized == 0) MPI_Finalize();
+}
+
+}  // namespace
+
+std::unique_ptr<Network> join_world(const Launch& launch) {
+  int state = 0;
+  MPI_Finalized(&state);
+  if (state != 0) throw Error("run was called after MPI_Finalize. Call it before, or leave MPI to drover.");
+  MPI_Initialized(&state);
+  if (state == 0) {
+    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &state), "MPI_Init_thread");
+    std::atexit(finalize_mpi);
+  }
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (launch.size ? *launch.size != size : launch.rank >= size) {
+    throw Error(fmt::format(
+        "{} processes were started by {}, but MPI sees a world of {}. The launcher belongs to another MPI: this "
+        "program uses {}. Start it with that MPI's mpirun, or give srun the --mpi option that fits it.",
+        launch.size ? std::to_string(*launch.size) : "several", launch.launcher, size, library_name()));
+  }
+  return std::make_unique<MpiNetwork>(MPI_COMM_WORLD);
+}
+
+}  // namespace drover::detail

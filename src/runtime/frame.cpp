@@ -1,0 +1,153 @@
+#include "runtime/frame.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "runtime/value.hpp"
+#include "runtime/worker.hpp"
+
+namespace drover::detail {
+namespace {
+
+void put_keep(Message& out, AttemptId attempt, Handles& handles) {
+  if (handles.empty()) return;
+  put_record(out, Record::keep, attempt);
+  put_handles(out, handles);
+  handles.clear();
+}
+
+}  // namespace
+
+Frame::Frame(Worker& worker, std::shared_ptr<Batch> batch, const Order& order, Frame* below)
+    : worker_(worker),
+      batch_(std::move(batch)),
+      order_(order),
+      below_(below),
+      depth_(below != nullptr ? below->depth_ + 1 : 1),
+      stop_(order.stopped),
+      end_(order.count) {
+  first = order.first;
+  count = order.count;
+}
+
+std::string Frame::label() const {
+  return count > 0 ? item_label(order_.task, order_.name, first + item(), 1) : task_label(order_.task, order_.name);
+}
+
+std::vector<int> Frame::team() const {
+  std::vector<int> members(order_.team.size() / sizeof(int));
+  Reader(order_.team).read(members.data(), members.size() * sizeof(int));
+  return members;
+}
+
+TaskHook& Frame::add_hook(std::unique_ptr<TaskHook> hook) {
+  const Lock lock(worker_.mutex_);
+  hooked_item_ = item();
+  limit_.store(0, std::memory_order_relaxed);
+  return *hooks_.emplace_back(std::move(hook));
+}
+
+void Frame::finish_hooks(const std::string* failure) {
+  if (hooks_.empty()) return;
+  std::exception_ptr thrown;
+  // By index, because one hook's `finish` may add another.
+  for (std::size_t i = 0; i < hooks_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    try {
+      hooks_[i]->finish(failure);
+    } catch (...) {
+      if (!thrown) thrown = std::current_exception();
+    }
+  }
+  hooks_.clear();
+  if (thrown && failure == nullptr) std::rethrow_exception(thrown);
+}
+
+void Frame::forbid_repeat() {
+  if (std::exchange(unrepeatable_item_, item()) == item()) return;
+  Lock lock(worker_.mutex_);
+  if (count > 0) ship_finished();
+  put_record(worker_.outbox_, Record::unrepeatable, order_.attempt);
+  worker_.outbox_.body.put<std::uint64_t>(first + item());
+  lock.unlock();
+  worker_.flush();
+}
+
+bool Frame::begin_slowly(std::uint32_t item) {
+  finish_hooks(nullptr);
+  const Lock lock(worker_.mutex_);
+  hooked_item_ = no_item;
+  // Without the fence, every item comes this way, and the mutex keeps the two threads in step.
+  if (can_fence_all_threads()) limit_.store(end_, std::memory_order_relaxed);
+  return item < end_;
+}
+
+std::byte* Frame::flat_results(std::size_t size) {
+  const Lock lock(worker_.mutex_);
+  flat_size_ = static_cast<std::ptrdiff_t>(size);
+  return results_.extend(size * count);
+}
+
+void Frame::commit(std::uint32_t items) {
+  constexpr std::size_t largest_parcel = std::size_t{256} << 10U;
+  finish_hooks(nullptr);
+  Lock lock(worker_.mutex_);
+  const bool full = !results_.empty() && results_.size() + result.size() > largest_parcel;
+  if (full) ship_finished();
+  if (results_.empty()) {
+    results_.swap(result);
+  } else {
+    results_.write(result.span());
+    result.truncate(0);
+  }
+  if (!result.handles.empty()) std::ranges::move(std::exchange(result.handles, {}), std::back_inserter(results_.handles));
+  committed_ = items;
+  lock.unlock();
+  if (full) worker_.flush();
+}
+
+void Frame::give_back_unstarted() {
+  if (item() + 1 >= end_) return;
+  limit_.store(0, std::memory_order_relaxed);
+  fence_all_threads();
+  // The loop has either not passed `begin` for a later item, or will now see the limit and take the mutex.
+  const std::uint32_t end = item() + 1;
+  if (end >= end_) return;
+  end_ = end;
+  put_record(worker_.outbox_, Record::trim, order_.attempt);
+  worker_.outbox_.body.put<std::uint64_t>(first + end);
+}
+
+/// Ships the results so far, unless they are all there will be: the last item's goes with the end.
+void Frame::ship_finished() {
+  const std::uint32_t done = flat_size_ >= 0 ? std::min({item(), hooked_item_, end_ - 1}) : committed_;
+  if (done <= shipped_ || done >= end_) return;
+  put_keep(worker_.outbox_, order_.attempt, results_.handles);
+  put_record(worker_.outbox_, Record::partial, order_.attempt);
+  worker_.outbox_.body.put(done - shipped_);
+  put_results(done);
+}
+
+void Frame::put_results(std::uint32_t until) {
+  if (flat_size_ >= 0 && (shipped_ > 0 || until < count)) {
+    worker_.outbox_.put_blob(results_.span().subspan(shipped_ * flat_size_, (until - shipped_) * flat_size_));
+  } else {
+    worker_.outbox_.take_blob(results_);
+  }
+  shipped_ = until;
+}
+
+void Frame::report_end(const std::string* failure, Nanos elapsed) {
+  Message& out = worker_.outbox_;
+  if (failure != nullptr) {
+    if (count > 0) ship_finished();
+    put_record(out, Record::failed, order_.attempt);
+    return out.put_text(*failure);
+  }
+  put_keep(out, order_.attempt, count > 0 ? results_.handles : result.handles);
+  put_record(out, Record::done, order_.attempt);
+  out.body.put(elapsed.count());
+  if (count > 0) return put_results(end_);
+  out.take_blob(result);
+}
+
+}  // namespace drover::detail

@@ -1,0 +1,145 @@
+// How a node's threads wait: spin briefly, then sleep for longer and longer, and never block in MPI.
+
+#include <algorithm>
+#include <thread>
+
+#include "runtime/node.hpp"
+#include "wire/registry.hpp"
+
+namespace drover::detail {
+namespace {
+
+/// How often the service thread looks in while there is traffic.
+constexpr Nanos tick_period = 1ms;
+
+}  // namespace
+
+bool Node::wait(Bell& bell, Condition done, Nanos deadline) {
+  for (bool in_time = true;; in_time = idle(bell, deadline)) {
+    bell.clear();
+    if (done()) return true;
+    if (!in_time) return false;
+  }
+}
+
+bool Node::idle(Bell& bell, Nanos deadline) {
+  const Nanos since = now();
+  spin(bell, deadline);
+  if (!bell.has_rung()) sleep(bell, deadline, since);
+  return bell.has_rung() && (deadline == never || now() < deadline);
+}
+
+bool Node::poll(Nanos time) {
+  const bool arrived = pump();
+  if (arrived) last_arrival_.store(time, std::memory_order_relaxed);
+  if (!can_poll()) return false;
+  // MPI does not tell how far a transfer has come. Allow it the time of a slow link, and after that
+  // assume that the other side is not listening.
+  constexpr Nanos per_byte = 2ns;
+  const std::size_t bytes = network_->bytes_in_flight();
+  if (std::exchange(bytes_in_flight_, bytes) != bytes) {
+    transfer_until_.store(time + per_byte * static_cast<std::int64_t>(bytes), std::memory_order_relaxed);
+  }
+  return arrived || time < transfer_until_.load(std::memory_order_relaxed);
+}
+
+void Node::spin(Bell& bell, Nanos deadline) {
+  constexpr Nanos before_yielding = 10us;
+  constexpr int polls_between_clocks = 8;
+  const bool polls = can_poll();
+  const bool spare_core = busy_.load(std::memory_order_relaxed) < cores_;
+  Nanos time = now();
+  for (Nanos since = time;; time = now()) {
+    bool moving = false;
+    for (int i = 0; i < polls_between_clocks && !bell.has_rung(); ++i) {
+      if (polls && mutex_.try_lock()) {
+        moving = poll(time) || moving;
+        mutex_.unlock();
+      } else {
+        relax_core();
+      }
+    }
+    if (moving) since = time;
+    if (bell.has_rung() || time >= deadline || time - since > spin_time || (!spare_core && !moving)) return;
+    if (time - since > before_yielding || !spare_core) std::this_thread::yield();
+  }
+}
+
+void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
+  if (!network_ || !network_->usable_here()) {
+    while (!bell.has_rung() && now() < deadline) bell.sleep_until(deadline);
+    return;
+  }
+  Lock held = lock();
+  sleepers_.push_back(&bell);
+  for (Nanos time = now(); !bell.has_rung() && time < deadline; time = now()) {
+    Nanos until = deadline;
+    if (online_ && sleepers_.front() == &bell) {
+      // Twice, because the first call after a sleep may only make progress.
+      if (poll(time) || poll(time)) {
+        held.unlock();
+        spin(bell, deadline);
+        held.lock();
+        time = now();
+      }
+      const Nanos nap = nap_after(time - std::max(since, last_arrival_.load()));
+      until = std::min(deadline, time + (bytes_in_flight_ > 0 ? std::min(nap, tick_period) : nap));
+    }
+    held.unlock();
+    bell.sleep_until(until);
+    held.lock();
+  }
+  const bool watched = sleepers_.front() == &bell;
+  std::erase(sleepers_, &bell);
+  if (watched && !sleepers_.empty()) sleepers_.front()->ring();
+  if (sleepers_.empty()) attend();
+}
+
+void Node::attend() noexcept {
+  if (service_dozes_.load() && service_dozes_.exchange(false)) service_bell_.ring();
+}
+
+void Node::serve() {
+  for (Lock held = lock(); !stopping_; held.lock()) {
+    service_bell_.clear();
+    // Set before anything is looked at, so that whatever happens from here on rings the bell.
+    service_dozes_ = true;
+    const Nanos time = now();
+    Nanos until = never;
+    try {
+      until = tick(time);
+    } catch (...) {
+      abort(describe_current_exception());
+    }
+    if (until <= time + tick_period) service_dozes_ = false;
+    held.unlock();
+    if (until <= time) {
+      std::this_thread::yield();
+    } else {
+      service_bell_.sleep_until(until);
+    }
+  }
+}
+
+/// Returns when the service thread should next run.
+Nanos Node::tick(Nanos time) {
+  const bool watches = can_poll() && sleepers_.empty();
+  const std::uint64_t requests = requests_;
+  if (!poll(time) && watches) poll(time);
+  if (requests_ != requests) last_served_ = time;
+  Nanos next = never;
+  for (const auto& worker : workers_) next = std::min(next, worker->tick(time));
+  for (const auto& each : services_) next = std::min(next, each->tick(time));
+  settle();
+
+  // Under traffic it keeps ticking, which spares every message the system call that would wake it.
+  if (std::exchange(traffic_at_tick_, traffic_) != traffic_) next = std::min(next, time + tick_period);
+  if (!watches) return next;
+  if (time < transfer_until_.load()) return time;
+  // Quick while other ranks are asking this one for things, and otherwise in no hurry.
+  const Nanos since_served = time - last_served_;
+  const Nanos nap = std::min(since_served / 2 + 20us, std::max(tick_period, nap_after(time - last_arrival_.load())));
+  return std::min(next, time + nap);
+}
+
+}  // namespace drover::detail

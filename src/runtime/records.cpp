@@ -1,0 +1,111 @@
+#include "runtime/records.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace drover::detail {
+namespace {
+
+constexpr unsigned is_movable = 1U;
+constexpr unsigned is_announced = 2U;
+constexpr unsigned has_items = 4U;
+constexpr unsigned has_details = 8U;
+
+std::string named(std::string label, std::string_view name) {
+  return name.empty() ? std::move(label) : fmt::format("{} \"{}\"", label, name);
+}
+
+}  // namespace
+
+void Order::write(Message& message) const {
+  const bool detailed = attempt_number != 1 || host != no_attempt || store != 0 || !name.empty() || !team.empty();
+  put_record(message, Record::order, attempt);
+  Buffer& out = message.body;
+  out.put(task);
+  out.put(function);
+  out.put(static_cast<std::uint8_t>((movable ? is_movable : 0U) | (announce ? is_announced : 0U) |
+                                    (count > 0 ? has_items : 0U) | (detailed ? has_details : 0U)));
+  if (arguments.payload != nullptr) {
+    message.put_blob(*arguments.payload);
+  } else {
+    message.put_blob(arguments.bytes);
+  }
+  if (count > 0) {
+    out.put(count);
+    out.put(first);
+    out.put(setup);
+  }
+  if (detailed) {
+    out.put(attempt_number);
+    out.put(host);
+    out.put(store);
+    message.put_text(name);
+    out.put(team_key);
+    message.put_blob(team);
+  }
+}
+
+Order Order::read(AttemptId attempt, MessageReader& in) {
+  Order order;
+  order.attempt = attempt;
+  order.task = in.get<std::uint64_t>();
+  order.function = in.get<FunctionId>();
+  const unsigned flags = in.get<std::uint8_t>();
+  order.movable = (flags & is_movable) != 0;
+  order.announce = (flags & is_announced) != 0;
+  order.arguments = in.blob();
+  if ((flags & has_items) != 0) {
+    order.count = in.get<std::uint32_t>();
+    order.first = in.get<std::uint64_t>();
+    order.setup = in.get<std::uint64_t>();
+  }
+  if ((flags & has_details) != 0) {
+    order.attempt_number = in.get<std::int32_t>();
+    order.host = in.get<AttemptId>();
+    order.store = in.get<std::uint64_t>();
+    order.name = in.text();
+    order.team_key = in.get<AttemptId>();
+    order.team = in.blob().bytes;
+  }
+  return order;
+}
+
+std::string task_label(std::uint64_t id, std::string_view name) {
+  const std::uint64_t origin = id >> task_counter_bits;
+  if (origin == 0) return named(fmt::format("task {}", id), name);
+  return named(fmt::format("nested task {} of worker {}", id - (origin << task_counter_bits), origin - 1), name);
+}
+
+std::string item_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count) {
+  return named(count > 1 ? fmt::format("each of items {} to {} of map {}", first, first + count - 1, id)
+                         : fmt::format("item {} of map {}", first, id),
+               name);
+}
+
+void check_options(const TaskOptions& options, int workers) {
+  if (std::isnan(options.priority)) throw Error("the option priority is NaN. Give a number.");
+  if (options.retries < 0) {
+    throw Error(fmt::format("the option retries is {}. Give 0 or more further attempts.", options.retries));
+  }
+  if (options.timeout && !(*options.timeout > Seconds(0))) {
+    throw Error("the option timeout is not positive. Give a length of time, or leave it out.");
+  }
+  if (options.worker && (*options.worker < 0 || *options.worker >= workers)) {
+    throw Error(fmt::format("the option worker is {}, but this pool has workers 0 to {}. See pool.workers().",
+                            *options.worker, workers - 1));
+  }
+  if (options.team && *options.team < 1) {
+    throw Error(fmt::format("the option team is {}. Give 1 or more members.", *options.team));
+  }
+  if (options.team && *options.team > workers) {
+    throw Error(fmt::format(
+        "a team of {} is larger than the pool, which has {} workers. Start more ranks or raise DROVER_THREADS.",
+        *options.team, workers));
+  }
+  if (options.team && options.worker) {
+    throw Error("the options team and worker cannot be combined, because a team has several workers. Drop one.");
+  }
+}
+
+}  // namespace drover::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+// What the root and the workers say to each other on the channel `tasks`.
+
+#include <drover/detail/registry.hpp>
+#include <drover/task_options.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "scheduler/job.hpp"
+#include "wire/message.hpp"
+
+namespace drover::detail {
+
+using scheduler::AttemptId;
+using scheduler::no_attempt;
+
+/// Each record is its kind, an id, and then the fields listed here.
+enum class Record : std::uint8_t {
+  // To a worker, about an attempt.
+  order,  ///< See `Order`.
+  stop,
+  // To a worker, about a task that it submitted.
+  located,    ///< The worker that runs it.
+  succeeded,  ///< Its worker, and its result.
+  broke,      ///< Its worker, its `Failure`, the message.
+
+  // To the root, about an attempt.
+  started,
+  stalled,
+  keep,          ///< The handles in the next result.
+  partial,       ///< How many more items are done, and their results.
+  trim,          ///< The index of the first item that is given back.
+  done,          ///< Nanoseconds, and the result or the remaining results.
+  failed,        ///< What was thrown. For items, by the first that is not done.
+  returned,
+  unrepeatable,  ///< The index of the item that must not run again.
+  submit,        ///< The nested task's id and call.
+  waiting,       ///< See `Waiting`.
+  resumed,
+  // To the root, about a nested task.
+  release,  ///< Whether its failure was seen.
+  cancel,
+  locate,
+};
+
+inline void put_record(Message& message, Record record, std::uint64_t id) {
+  std::byte* out = message.body.extend(1 + sizeof(id));
+  *out = static_cast<std::byte>(record);
+  std::memcpy(out + 1, &id, sizeof(id));
+}
+
+struct Waiting {
+  std::uint64_t notices = 0;  ///< How many records about its nested tasks the worker has read.
+  std::uint64_t awaited = 0;  ///< The task, or 0 for any of several.
+  std::int32_t depth = 0;
+  std::int32_t timed = 0;
+};
+
+/// An order to run a task, or consecutive items of a map. Its views point into what it was made from.
+struct Order {
+  AttemptId attempt = no_attempt;
+  std::uint64_t task = 0;
+  FunctionId function = 0;
+  bool movable = false;   ///< Another worker may run it instead.
+  bool announce = false;  ///< The root wants to know when it starts.
+  bool stopped = false;   ///< Set by the worker, for a member of a team, which starts all the same.
+  Blob arguments;
+
+  std::uint32_t count = 0;  ///< Of items; 0 for a task.
+  std::uint64_t first = 0;
+  std::uint64_t setup = 0;
+
+  std::int32_t attempt_number = 1;
+  AttemptId host = no_attempt;
+  std::uint64_t store = 0;
+  std::string_view name;
+  AttemptId team_key = no_attempt;   ///< The same for all members, and new for each attempt.
+  std::span<const std::byte> team;  ///< The members' ids, as `int`s.
+
+  void write(Message& message) const;
+  static Order read(AttemptId attempt, MessageReader& in);
+};
+
+/// Nested tasks get their ids from the worker that submits them, which stands above these bits.
+inline constexpr unsigned task_counter_bits = 40;
+
+/// What messages call a task, or the items of a map from `first` on.
+std::string task_label(std::uint64_t id, std::string_view name);
+std::string item_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count);
+
+/// Throws if the options make no sense, or ask for workers that the pool lacks.
+void check_options(const TaskOptions& options, int workers);
+
+}  // namespace drover::detail

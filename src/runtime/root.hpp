@@ -1,0 +1,189 @@
+#pragma once
+
+#include <drover/config.hpp>
+#include <drover/detail/stream.hpp>
+
+#include <atomic>
+#include <deque>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/node.hpp"
+#include "runtime/store.hpp"
+#include "runtime/work.hpp"
+#include "scheduler/scheduler.hpp"
+
+namespace drover::detail {
+
+class Flow;
+struct NestedCall;
+
+/// The gates that a job waits for.
+struct Gates {
+  std::vector<scheduler::Gate*> list;
+  std::optional<Signal> failed;  ///< Stands in for a prerequisite that has failed already.
+};
+
+/// The root's service for tasks. It turns the workers' records and the driver's calls into the scheduler's
+/// events, and the scheduler's instructions into records and resolved futures.
+class Root final : public Service, public Host, private scheduler::Instructions {
+ public:
+  Root(Node& node, Schedule schedule, std::size_t max_pending);
+  Root(const Root&) = delete;
+  Root& operator=(const Root&) = delete;
+  ~Root() override;
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] const Roster& roster() const noexcept override { return node_.roster(); }
+  [[nodiscard]] const std::shared_ptr<Anchor>& anchor() const noexcept { return anchor_; }
+
+  // For the driver's thread, without the node's lock. In root_driver.cpp.
+
+  TaskRef submit(Call&& call, const TaskOptions* options, bool inline_result) override;
+  std::vector<TaskRef> submit_everywhere(const Call& call, bool inline_result);
+  void check_caller() const override;
+  [[nodiscard]] Lock guard() override { return node_.lock(); }
+  bool wait(Condition done, const Wait& how) override;
+  [[nodiscard]] bool is_calm() const noexcept override { return !needs_driver_.load(std::memory_order_acquire); }
+  void poll() override;
+  void cancel(TaskState& task) override;
+  int locate(TaskState& task) override;
+  void on_done(TaskState& task, std::unique_ptr<Callback> callback) override;
+  bool wait_one();
+  void wait_all();
+  void cancel_all();
+  [[nodiscard]] std::size_t outstanding();
+  [[nodiscard]] Store& store() noexcept { return store_; }
+  [[nodiscard]] Schedule schedule() const noexcept;
+
+  // The end of a run, on the driver's thread. In root_ending.cpp.
+
+  /// After the driver has returned: completes all tasks, and prints what went wrong. Returns whether all is well.
+  bool finish();
+  /// After the driver has thrown: cancels all, and ends the job with `status` if a task will not stop.
+  void abandon(int status);
+  /// For a pool's destructor: cancels all, and waits for what is running.
+  void close();
+
+  // For services, with the node's lock.
+
+  void open(Signal& signal) { scheduler_.open(signal); }
+  void fail(Signal& signal) { scheduler_.fail(signal); }
+  /// Has the driver run `callback` in a call that waits, before those of tasks that end later.
+  void post(std::unique_ptr<Callback> callback);
+
+  void receive(Message& message) override;
+  void settle() override;
+  Nanos tick(Nanos time) override;
+
+  // For tasks and maps, with the node's lock.
+
+  [[nodiscard]] scheduler::Scheduler& scheduler() noexcept { return scheduler_; }
+  [[nodiscard]] scheduler::Kind& kind_of(FunctionId function, std::uintptr_t address);
+  /// Throws if a future or a handle is not this pool's, or an option is wrong. Needs no lock.
+  void check_call(const Call& call, const TaskOptions* options) const;
+  void collect_gates(std::span<const TaskRef> inputs, std::span<const Prerequisite> after, Gates& gates);
+  void end_task(Task& task, std::shared_ptr<Fault> fault);
+  /// Tells the worker that submitted a nested task about it.
+  void notify(Task& task, Record record);
+  void add_flow(std::shared_ptr<Flow> flow);
+  [[nodiscard]] std::uint64_t next_map_id() noexcept { return ++maps_; }
+  [[nodiscard]] FaultLog& faults() noexcept { return faults_; }
+  /// Throws `Stopped` if the run is stopping.
+  void check_running() const;
+
+ private:
+  /// What the root keeps for each worker.
+  struct Post {
+    Message outbox;
+    std::uint64_t notices = 0;
+    AttemptId waits_in = no_attempt;
+    std::uint64_t awaited = 0;
+  };
+  struct Due {
+    const TaskState* task;
+    std::unique_ptr<Callback> callback;
+  };
+  struct Waiter {
+    Condition done;
+    const Wait& how;
+    bool wants_callbacks;
+    std::shared_ptr<Fault> deadlock{};
+  };
+
+  // root.cpp: records in, instructions out.
+  void read_record(Record record, std::uint64_t id, int worker, MessageReader& in);
+  void read_attempt_record(Record record, AttemptId id, int worker, MessageReader& in);
+  void send(const scheduler::Assignment& assignment) override;
+  void stop(scheduler::WorkerId worker, AttemptId attempt) override;
+  void resolve(scheduler::Job& job, scheduler::Ending ending, const scheduler::Gate* cause) override;
+  void retire(scheduler::Job& job) override { static_cast<Work&>(job).on_retire(); }
+  Message& outbox(int worker);
+  void hand_out();
+  [[nodiscard]] std::shared_ptr<Fault> fault_of(const Work& work, scheduler::Ending ending,
+                                                const scheduler::Gate* cause) const;
+  [[nodiscard]] std::string place_of(int worker) const;
+
+  // root_submit.cpp: new tasks.
+  struct Origin {
+    std::uint64_t id;
+    std::shared_ptr<Value> store;
+    int worker = -1;
+  };
+  Task& make_task(Call& call, const TaskOptions* options, bool inline_result, Origin origin);
+  void start_task(Task& task, const Call& call, const TaskOptions* options, AttemptId parent);
+  void submit_nested(AttemptId parent, int worker, MessageReader& in);
+  [[nodiscard]] TaskRef nested_task(std::uint64_t id) const;
+
+  // root_driver.cpp
+  bool wait(Lock& lock, Condition done, const Wait& how);
+  void run_callback(Lock& lock);
+  void cancel_everything();
+
+  // root_ending.cpp
+  void break_deadlock();
+  [[nodiscard]] std::string describe_deadlock(const std::vector<scheduler::Job*>& jobs) const;
+  [[nodiscard]] std::string describe_running() const;
+  void wait_until_idle(Lock& lock, Nanos deadline);
+  std::size_t drop_callbacks(Lock& lock);
+
+  Node& node_;
+  std::shared_ptr<Anchor> anchor_;
+  std::size_t max_pending_;
+  FunctionId functions_at_start_;
+  scheduler::Scheduler scheduler_;
+  std::map<std::pair<FunctionId, std::uintptr_t>, scheduler::Kind> kinds_;
+  decltype(kinds_)::value_type* last_kind_ = nullptr;
+
+  std::vector<Post> posts_;
+  std::vector<int> unsent_;  ///< Workers whose outboxes have something.
+  Handles kept_;             ///< For the next result.
+  std::unordered_map<std::uint64_t, TaskRef> nested_;
+  std::vector<std::shared_ptr<Flow>> flows_;
+  Store store_;
+  FaultLog faults_;
+
+  std::uint64_t tasks_ = 0;
+  std::uint64_t maps_ = 0;
+  std::uint64_t endings_ = 0;
+  std::size_t outstanding_ = 0;
+  std::size_t reportable_pending_ = 0;
+  std::size_t reportable_ended_ = 0;
+
+  Bell bell_;
+  Waiter* waiter_ = nullptr;
+  std::deque<Due> due_;
+  std::size_t callbacks_left_ = 0;
+  std::atomic<bool> needs_driver_ = false;
+  bool in_callback_ = false;
+  bool ending_ = false;      ///< The driver has left, so no callback may run.
+  bool cancelling_ = false;  ///< Whatever is submitted is cancelled.
+  const char* stopped_by_ = nullptr;
+  Nanos pumped_at_{0};
+};
+
+}  // namespace drover::detail

@@ -1,0 +1,60 @@
+#include "runtime/sync.hpp"
+
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+
+namespace drover::detail {
+namespace {
+
+void futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected, Nanos until) noexcept {
+  const timespec time{.tv_sec = until / 1s, .tv_nsec = (until % 1s).count()};
+  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected, until == never ? nullptr : &time, nullptr,
+          FUTEX_BITSET_MATCH_ANY);
+}
+
+void futex_wake(std::atomic<std::uint32_t>& word) noexcept { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
+
+}  // namespace
+
+void Mutex::lock_slowly() noexcept {
+  constexpr int spins = 300;
+  contenders_.fetch_add(1, std::memory_order_relaxed);
+  bool taken = false;
+  for (int i = 0; i < spins && !taken; ++i) {
+    relax_core();
+    taken = state_.load(std::memory_order_relaxed) == free && take();
+  }
+  while (!taken && state_.exchange(held_with_sleepers, std::memory_order_acquire) != free) {
+    futex_wait(state_, held_with_sleepers, never);
+  }
+  contenders_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void Mutex::wake_one() noexcept { futex_wake(state_); }
+
+void Bell::ring() noexcept {
+  if (state_.exchange(rung, std::memory_order_acq_rel) == asleep) futex_wake(state_);
+}
+
+void Bell::sleep_until(Nanos time) noexcept {
+  std::uint32_t expected = quiet;
+  if (!state_.compare_exchange_strong(expected, asleep, std::memory_order_acq_rel)) return;
+  futex_wait(state_, asleep, time);
+  expected = asleep;
+  state_.compare_exchange_strong(expected, quiet, std::memory_order_acq_rel);
+}
+
+bool can_fence_all_threads() noexcept {
+  static const bool registered = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+  return registered;
+}
+
+void fence_all_threads() noexcept {
+  if (can_fence_all_threads()) syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+}
+
+}  // namespace drover::detail

@@ -1,0 +1,159 @@
+// Futures, whichever host they belong to.
+
+#include "runtime/task_state.hpp"
+
+#include <drover/detail/stream.hpp>
+
+#include <algorithm>
+
+#include "runtime/value.hpp"
+
+namespace drover::detail {
+namespace {
+
+Host& host_of(const TaskState& task) { return task.anchor->checked(); }
+
+TaskState& await(const TaskRef& ref) {
+  TaskState& task = ref.checked();
+  Host& host = host_of(task);
+  if (!task.ended() || !host.is_calm()) host.wait([&] { return task.ended(); }, {.task = &task});
+  return task;
+}
+
+}  // namespace
+
+Host& Anchor::checked() const {
+  Host* alive = host.load(std::memory_order_acquire);
+  if (alive == nullptr) {
+    throw Error(
+        "a future or a map was used after its pool had ended. Copy the results out before the driver "
+        "returns, or keep the pool alive.");
+  }
+  alive->check_caller();
+  return *alive;
+}
+
+void TaskState::set_result(const Blob& result, Handles handles, ValueTable& values) {
+  if (inline_result) {
+    if (result.bytes.size() > inline_result_size) throw_garbled("a result is larger than its type");
+    std::ranges::copy(result.bytes, small.begin());
+    small_size = static_cast<std::uint8_t>(result.bytes.size());
+  } else if (!value) {
+    value = std::make_shared<Value>(values.shared_from_this(), id);
+  }
+  if (value) value->fill(result.keep(), std::move(handles));
+}
+
+void TaskState::end(std::shared_ptr<Fault> fault, std::uint64_t order) {
+  end_order = order;
+  const Phase outcome = fault ? Phase::failed : Phase::succeeded;
+  if (fault) edit_rare().fault = std::move(fault);
+  if (rare) {
+    for (auto& [watcher, self] : std::exchange(rare->watchers, {})) {
+      if (const auto completions = watcher.lock()) {
+        completions->ended.emplace(order, std::move(self));
+        --completions->pending;
+      }
+    }
+  }
+  phase.store(outcome, std::memory_order_release);
+}
+
+TaskRef::TaskRef(TaskState* state) noexcept : state_(state) {
+  if (state_ != nullptr) state_->references.fetch_add(1, std::memory_order_relaxed);
+}
+
+void TaskRef::release(TaskState* state) noexcept {
+  if (state->references.fetch_sub(1, std::memory_order_acq_rel) == 1) delete state;
+}
+
+TaskState& TaskRef::checked() const {
+  if (state_ == nullptr) throw Error("an empty future was used. Assign it the result of submit first.");
+  return *state_;
+}
+
+void TaskRef::wait() const { await(*this); }
+
+bool TaskRef::wait_for(Seconds limit) const {
+  TaskState& task = checked();
+  return host_of(task).wait([&] { return task.ended(); }, {.deadline = now() + to_nanos(limit), .task = &task});
+}
+
+bool TaskRef::ready() const {
+  Host& host = host_of(checked());
+  if (!state_->ended()) host.poll();
+  return state_->ended();
+}
+
+bool TaskRef::ok() const {
+  const TaskState& task = await(*this);
+  if (task.failed()) look_at(*task.fault());
+  return !task.failed();
+}
+
+const TaskError& TaskRef::error() const {
+  if (ok()) throw Error("error() was called on a future that succeeded. Check ok() first.");
+  return state_->fault()->error;
+}
+
+const void* TaskRef::result(const ValueType* type) const {
+  if (!ok()) throw TaskError(state_->fault()->error);
+  return type == nullptr ? state_->small.data() : state_->value->object(*type);
+}
+
+std::uint64_t TaskRef::id() const { return checked().id; }
+
+bool TaskRef::cancel() const {
+  TaskState& task = checked();
+  Host& host = host_of(task);
+  if (!task.ended()) {
+    host.cancel(task);
+    // If a worker holds the task, only its answer tells whether the task has started.
+    host.wait([&] { return task.ended() || task.worker >= 0; }, {.task = &task, .helps = false});
+  }
+  return task.worker < 0;
+}
+
+WorkerInfo TaskRef::worker() const {
+  TaskState& task = checked();
+  Host& host = host_of(task);
+  const int pin = task.ended() ? -1 : host.locate(task);
+  if (pin < 0) host.wait([&] { return task.ended() || task.worker >= 0; }, {.task = &task});
+  if (pin < 0 && task.worker < 0) throw TaskError(look_at(*task.fault()));
+  return host.roster().workers().at(pin >= 0 ? pin : task.worker.load());
+}
+
+void TaskRef::on_done(std::unique_ptr<Callback> callback) const {
+  host_of(checked()).on_done(*state_, std::move(callback));
+}
+
+void Call::add_input(const TaskRef& task) {
+  arguments.put(task.checked().id);
+  inputs.push_back(task);
+}
+
+void Completions::add(const TaskRef& task) {
+  TaskState& added = task.checked();
+  if (!state_) state_ = std::make_shared<State>(State{.anchor = added.anchor, .ended = {}});
+  const Lock lock = host_of(added).guard();
+  if (state_->anchor != added.anchor) {
+    throw Error("as_completed was given futures of different pools. Use one range for each pool.");
+  }
+  if (added.ended()) {
+    state_->ended.emplace(added.end_order, task);
+  } else {
+    added.edit_rare().watchers.emplace_back(state_, task);
+    ++state_->pending;
+  }
+}
+
+std::optional<TaskRef> Completions::take() {
+  if (!state_) return std::nullopt;
+  Host& host = state_->anchor->checked();
+  host.wait([&] { return !state_->ended.empty() || state_->pending == 0; }, {.what = "in as_completed"});
+  const Lock lock = host.guard();
+  if (state_->ended.empty()) return std::nullopt;
+  return std::move(state_->ended.extract(state_->ended.begin()).mapped());
+}
+
+}  // namespace drover::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/records.hpp"
+#include "runtime/task_state.hpp"
+#include "runtime/value.hpp"
+#include "scheduler/job.hpp"
+
+namespace drover::detail {
+
+class Root;
+
+/// Why an attempt failed, kept until the scheduler says whether there will be another.
+struct Mishap {
+  Failure kind = Failure::exception;
+  std::string text;  ///< What follows the task's name, such as "threw int: 3".
+  int worker = -1;
+  int attempt_number = 0;
+  std::shared_ptr<Fault> cause{};
+};
+
+/// A job as the root sees it: a task, or a piece of a map.
+struct Work : scheduler::Job {
+  virtual ~Work() = default;
+
+  [[nodiscard]] virtual std::string label() const = 0;
+  /// Fills in what is its own in an order, and sends `process` the values that it needs.
+  virtual void describe(Order& order, ValueTable& values, int process) const = 0;
+  [[nodiscard]] virtual std::shared_ptr<Value> store() const = 0;
+
+  /// The attempt is known to have started on `worker`.
+  virtual void on_start(Root& /*root*/, int /*worker*/) {}
+  /// The attempt has this result, which counts only if the job then succeeds.
+  virtual void on_result(const Blob& result, Handles handles, ValueTable& values) = 0;
+  /// The attempt has failed.
+  virtual void on_failure() {}
+  /// The item at this index, or the task, must not run again.
+  virtual void on_unrepeatable(std::uint64_t /*index*/) { edit_rules().repeatable = false; }
+  /// The job has ended; `fault` is null if it succeeded.
+  virtual void on_end(Root& root, std::shared_ptr<Fault> fault) = 0;
+  /// The scheduler has let go of it.
+  virtual void on_retire() = 0;
+
+  /// Takes on what the options say about scheduling.
+  void adopt(const TaskOptions& options);
+
+  std::unique_ptr<Mishap> mishap;
+  std::int32_t last_worker = -1;
+};
+
+/// The root's record of a submitted task.
+struct Task final : TaskState, Work {
+  /// What a task without options and with small arguments does without.
+  struct Cargo {
+    Bytes arguments;
+    Handles handles;
+    std::shared_ptr<Value> store;
+    std::string name;
+    int submitter = -1;  ///< The worker that holds the future of a nested task.
+    bool locate = false;  ///< That worker wants to know when it starts.
+  };
+
+  [[nodiscard]] std::string label() const override { return task_label(id, cargo ? cargo->name : ""); }
+  void describe(Order& order, ValueTable& values, int process) const override;
+  [[nodiscard]] std::shared_ptr<Value> store() const override { return cargo ? cargo->store : nullptr; }
+  void on_start(Root& root, int started_on) override;
+  void on_result(const Blob& result, Handles handles, ValueTable& values) override;
+  void on_end(Root& root, std::shared_ptr<Fault> fault) override;
+  void on_retire() override;
+
+  /// The value of its result, for other tasks to take. Until it ends, that is empty.
+  const std::shared_ptr<Value>& output(ValueTable& values);
+
+  FunctionId function = 0;
+  std::unique_ptr<Cargo> cargo;
+  TaskRef self;             ///< The scheduler's reference.
+  bool reportable = false;  ///< `wait_one` counts it.
+  bool has_result = false;
+};
+
+}  // namespace drover::detail

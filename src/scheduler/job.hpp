@@ -1,0 +1,109 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "scheduler/list.hpp"
+
+namespace drover::scheduler {
+
+using Nanos = std::chrono::nanoseconds;
+using WorkerId = int;
+inline constexpr WorkerId no_worker = -1;
+
+/// Names one run of a job on one worker. Ids are not reused, so a late reply matches nothing.
+using AttemptId = std::uint64_t;
+inline constexpr AttemptId no_attempt = 0;
+
+struct Gate;
+struct Job;
+
+/// A job's wait for one gate.
+struct Need : Link<> {
+  Job* job = nullptr;
+  Gate* gate = nullptr;
+};
+
+/// Something that jobs wait for, such as another job's end or a chunk of an array.
+struct Gate {
+  enum class State : std::uint8_t { closed, open, failed };
+
+  State state = State::closed;
+  List<Need> needs;
+  Job* job = nullptr;  ///< The job whose end decides the gate, if it is of that sort.
+};
+
+/// The measured run time of one sort of work.
+struct Kind {
+  double nanos_per_item = -1;  ///< Negative until something has been measured.
+};
+
+struct RunsEarlier {
+  bool operator()(const Job* a, const Job* b) const noexcept;
+};
+
+/// The ready descendants of a running attempt: all that its worker may run while it waits.
+struct Family {
+  std::shared_ptr<Family> parent;
+  std::set<Family*> children;  ///< Those of descendants that are running.
+  std::set<Job*, RunsEarlier> ready;
+  AttemptId attempt = no_attempt;  ///< None once it has ended and `parent` has inherited the rest.
+};
+
+/// How a job ended.
+enum class Ending : std::uint8_t { success, failure, timeout, cancelled, dependency, lost };
+
+/// What few jobs need, kept apart so that a plain job is small.
+struct Rules {
+  int retries = 0;
+  Nanos timeout{0};
+  int gang = 0;             ///< How many workers start it together; 0 for an ordinary job.
+  bool repeatable = true;   ///< Cleared once it has done something that must not happen twice.
+  WorkerId avoid = no_worker;  ///< Where the attempt before this one failed.
+  int losses = 0;           ///< Workers that died while they held it.
+
+  // The rest is the scheduler's own.
+  Gate gate;
+  std::vector<Need> needs;
+  std::size_t unmet = 0;
+  std::shared_ptr<Family> family;
+  std::vector<AttemptId> members;
+  int members_running = 0;
+  Ending verdict = Ending::success;  ///< The first thing that went wrong with the current attempt.
+};
+
+/// What is scheduled: one task, or consecutive items of a map. Its owner keeps it alive until `retire`.
+struct Job : Link<> {
+  enum class State : std::uint8_t { unsubmitted, blocked, ready, assigned, ended };
+
+  Kind* kind = nullptr;
+  double priority = 0;
+  std::uint64_t turn = 0;  ///< Lower goes first among equal priorities.
+  std::unique_ptr<Rules> rules;
+  AttemptId attempt = no_attempt;  ///< The current one; for a gang, that of member 0.
+  std::uint32_t items = 1;
+  WorkerId pin = no_worker;
+  std::int32_t attempt_number = 1;
+  State state = State::unsubmitted;
+  bool dealt = false;  ///< The pin comes from round robin, so a retry or a lost worker may undo it.
+  bool cancel_requested = false;
+
+  Rules& edit_rules() {
+    if (!rules) {
+      rules = std::make_unique<Rules>();
+      rules->gate.job = this;
+    }
+    return *rules;
+  }
+  [[nodiscard]] int gang() const noexcept { return rules ? rules->gang : 0; }
+};
+
+inline bool RunsEarlier::operator()(const Job* a, const Job* b) const noexcept {
+  if (a->priority != b->priority) return a->priority > b->priority;
+  return a->turn != b->turn ? a->turn < b->turn : std::less<>()(a, b);
+}
+
+}  // namespace drover::scheduler

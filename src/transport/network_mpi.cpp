@@ -1,0 +1,257 @@
+#include "transport/network_mpi.hpp"
+
+#include <drover/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <numeric>
+
+#include "transport/clock.hpp"
+
+namespace drover::detail {
+namespace {
+
+constexpr int envelope_tag = 1;
+constexpr int payload_tag = 2;
+
+/// Calls `done` until it holds: at once at first, then with longer and longer sleeps.
+template <class Condition>
+void poll_politely(Condition done) {
+  for (const Nanos start = now(); !done();) {
+    const Nanos quiet = now() - start;
+    if (quiet < spin_time) {
+      std::this_thread::yield();
+    } else if (!done()) {  // The first call after a sleep may only make progress.
+      std::this_thread::sleep_for(nap_after(quiet));
+    } else {
+      return;
+    }
+  }
+}
+
+/// Calls `transfer(data, count)` for each part of a payload.
+template <class Byte, class Transfer>
+void for_each_part(std::span<Byte> bytes, std::size_t part, Transfer transfer) {
+  for (std::size_t at = 0; at < bytes.size(); at += part) {
+    transfer(bytes.data() + at, static_cast<int>(std::min(part, bytes.size() - at)));
+  }
+}
+
+}  // namespace
+
+void check_mpi(int code, const char* call) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  throw Error(fmt::format("{} failed: {}", call, text.data()));
+}
+
+void await_request(MPI_Request& request, const char* call) {
+  poll_politely([&] {
+    int done = 0;
+    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call);
+    return done != 0;
+  });
+}
+
+MpiNetwork::MpiNetwork(MPI_Comm comm, MpiLimits limits) : limits_(limits) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Comm_idup(comm, &comm_, &request), "MPI_Comm_idup");
+  await_request(request, "MPI_Comm_idup");
+  MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(comm_, &rank_);
+  MPI_Comm_size(comm_, &size_);
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  multiple_ = level == MPI_THREAD_MULTIPLE;
+  sent_to_.resize(size_);
+  check_mpi(MPI_Recv_init(envelope_.extend(limits_.envelope), static_cast<int>(limits_.envelope), MPI_BYTE,
+                          MPI_ANY_SOURCE, envelope_tag, comm_, &envelope_request_),
+            "MPI_Recv_init");
+}
+
+MpiNetwork::~MpiNetwork() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized != 0) return;
+  if (envelope_posted_) {
+    MPI_Cancel(&envelope_request_);
+    MPI_Wait(&envelope_request_, MPI_STATUS_IGNORE);
+  }
+  MPI_Request_free(&envelope_request_);
+  MPI_Comm_free(&comm_);
+}
+
+void MpiNetwork::send(Message&& message) {
+  if (usable_here() && deferred_.empty()) return post(std::move(message));
+  deferred_.push_back(std::move(message));
+}
+
+void MpiNetwork::post(Message&& message) {
+  const int peer = message.to.process;
+  sent_to_.at(peer) = true;
+  seal(message, limits_.envelope);
+  MPI_Request envelope = MPI_REQUEST_NULL;
+  check_mpi(MPI_Isend(message.body.data(), static_cast<int>(message.body.size()), MPI_BYTE, peer, envelope_tag,
+                      comm_, &envelope),
+            "MPI_Isend");
+  if (message.payloads.empty()) {
+    int done = 0;
+    check_mpi(MPI_Test(&envelope, &done, MPI_STATUS_IGNORE), "MPI_Isend");
+    if (done != 0) return;
+  }
+  Outgoing& out = outgoing_.emplace_back();
+  out.requests.push_back(envelope);
+  out.bytes = message.body.size();
+  for (const Bytes& payload : message.payloads) {
+    out.bytes += payload.size();
+    for_each_part(payload.span(), limits_.part, [&](const std::byte* data, int count) {
+      check_mpi(MPI_Isend(data, count, MPI_BYTE, peer, payload_tag, comm_, &out.requests.emplace_back()),
+                "MPI_Isend");
+    });
+  }
+  bytes_in_flight_ += out.bytes;
+  out.message = std::move(message);
+}
+
+bool MpiNetwork::complete(Transfer& transfer) {
+  for (; !transfer.requests.empty(); transfer.requests.pop_back()) {
+    int done = 0;
+    check_mpi(MPI_Test(&transfer.requests.back(), &done, MPI_STATUS_IGNORE), "a transfer between ranks");
+    if (done == 0) return false;
+  }
+  bytes_in_flight_ -= std::exchange(transfer.bytes, 0);
+  return true;
+}
+
+void MpiNetwork::accept(int source, std::span<const std::byte> envelope) {
+  if (envelope.empty()) {
+    if (source == 0 || rank_ == 0) ++drain_signals_;
+    return;
+  }
+  Arrival arrival(envelope);
+  if (arrival.payloads().empty() && !incoming_.contains(source)) {
+    return arrived_.push_back(std::move(arrival).finish());
+  }
+  Incoming& in = incoming_[source].emplace_back(std::move(arrival));
+  for (Buffer& payload : in.arrival.payloads()) {
+    in.bytes += payload.size();
+    for_each_part(std::span(payload.data(), payload.size()), limits_.part, [&](std::byte* data, int count) {
+      check_mpi(MPI_Irecv(data, count, MPI_BYTE, source, payload_tag, comm_, &in.requests.emplace_back()),
+                "MPI_Irecv");
+    });
+  }
+  bytes_in_flight_ += in.bytes;
+}
+
+void MpiNetwork::progress() {
+  if (!deferred_.empty()) {
+    for (Message& message : std::exchange(deferred_, {})) post(std::move(message));
+  }
+
+  // Posted here and not straight after the last arrival, so that the reply to that goes out first.
+  if (!std::exchange(envelope_posted_, true)) check_mpi(MPI_Start(&envelope_request_), "MPI_Start");
+  int done = 0;
+  MPI_Status status;
+  check_mpi(MPI_Test(&envelope_request_, &done, &status), "a receive");
+  if (done != 0) {
+    envelope_posted_ = false;
+    int size = 0;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    accept(status.MPI_SOURCE, envelope_.span().first(size));
+  }
+
+  for (auto source = incoming_.begin(); source != incoming_.end();) {
+    std::deque<Incoming>& queue = source->second;
+    for (; !queue.empty() && complete(queue.front()); queue.pop_front()) {
+      arrived_.push_back(std::move(queue.front().arrival).finish());
+    }
+    source = queue.empty() ? incoming_.erase(source) : std::next(source);
+  }
+
+  // A few at a time, in turn: a slow receiver's backlog must not make every poll slow.
+  for (std::size_t left = std::min<std::size_t>(outgoing_.size(), 4); left > 0; --left) {
+    while (!outgoing_.empty() && complete(outgoing_.front())) outgoing_.pop_front();
+    if (outgoing_.size() < 2) break;
+    outgoing_.splice(outgoing_.end(), outgoing_, outgoing_.begin());
+  }
+}
+
+std::optional<Message> MpiNetwork::receive() {
+  if (arrived_.empty()) progress();
+  if (arrived_.empty()) return std::nullopt;
+  std::optional<Message> message(std::move(arrived_.front()));
+  arrived_.pop_front();
+  return message;
+}
+
+std::vector<Bytes> MpiNetwork::exchange(const Bytes& mine) {
+  const auto size = static_cast<int>(mine.size());
+  std::vector<int> sizes(size_);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallgather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, comm_, &request), "MPI_Iallgather");
+  await_request(request, "MPI_Iallgather");
+
+  std::vector<int> starts(size_);
+  std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), 0);
+  Buffer all;
+  all.extend(static_cast<std::size_t>(starts.back()) + sizes.back());
+  check_mpi(MPI_Iallgatherv(mine.span().data(), size, MPI_BYTE, all.data(), sizes.data(), starts.data(),
+                            MPI_BYTE, comm_, &request),
+            "MPI_Iallgatherv");
+  await_request(request, "MPI_Iallgatherv");
+
+  const Bytes whole(std::move(all));
+  std::vector<Bytes> parts;
+  parts.reserve(size_);
+  for (int rank = 0; rank < size_; ++rank) parts.push_back(whole.slice(starts[rank], sizes[rank]));
+  return parts;
+}
+
+/// Sends an empty envelope. An acknowledged one completes only when it, and so all before it, has arrived.
+void MpiNetwork::signal(int peer, bool acknowledged) {
+  MPI_Request& request = outgoing_.emplace_back().requests.emplace_back();
+  check_mpi((acknowledged ? MPI_Issend : MPI_Isend)(nullptr, 0, MPI_BYTE, peer, envelope_tag, comm_, &request),
+            "MPI_Isend");
+}
+
+template <class Condition>
+void MpiNetwork::poll_until(Condition done) {
+  poll_politely([&] {
+    // The loop ends at the first poll that finds no envelope, or that finds the one it waits for.
+    do {
+      progress();
+    } while (!done() && !envelope_posted_);
+    return done();
+  });
+}
+
+// A message left behind on a freed communicator could be matched on a later one. Each rank makes sure that
+// what it sent to its peers has arrived, then tells the root; the root's answer is the last message of all.
+void MpiNetwork::drain() {
+  progress();
+  for (int peer = 1; peer < size_ && rank_ != 0; ++peer) {
+    if (sent_to_[peer]) signal(peer, true);
+  }
+  sent_to_.assign(size_, false);
+  if (rank_ != 0) {
+    poll_until([&] { return outgoing_.empty(); });
+    signal(0, false);
+  }
+  const int expected = rank_ == 0 ? size_ - 1 : 1;
+  poll_until([&] { return drain_signals_ >= expected; });
+  drain_signals_ -= expected;
+  for (int peer = 1; peer < size_ && rank_ == 0; ++peer) signal(peer, false);
+  poll_until([&] { return outgoing_.empty() && incoming_.empty(); });
+}
+
+void MpiNetwork::abort(int status) {
+  MPI_Abort(MPI_COMM_WORLD, status);
+  std::_Exit(status);
+}
+
+}  // namespace drover::detail
