@@ -22,12 +22,12 @@ enum class Schedule : std::uint8_t {
 
 /// How a pool runs. A field left unset is read from the variable `DROVER_<FIELD>`.
 struct Config {
-  std::optional<int> threads{};                    ///< Workers in each process.
-  std::optional<bool> root_works{};                ///< Whether the root has workers, if there are other ranks.
-  std::optional<Schedule> schedule{};              ///< Which worker gets a task.
-  std::optional<std::size_t> max_pending{};        ///< `submit` waits while this many tasks are unfinished.
-  std::optional<bool> isolate{};                   ///< Each worker runs its tasks in a child process.
-  std::optional<int> nice{};                       ///< Niceness added to workers.
+  std::optional<int> threads{};              ///< Workers in each process.
+  std::optional<bool> root_works{};          ///< Whether the root has workers, if there are other ranks.
+  std::optional<Schedule> schedule{};        ///< Which worker gets a task.
+  std::optional<std::size_t> max_pending{};  ///< `submit` waits while this many tasks are unfinished.
+  std::optional<bool> isolate{};             ///< Each worker runs its tasks in a child process.
+  std::optional<int> nice{};                 ///< Niceness added to workers.
   std::optional<std::filesystem::path> journal{};  ///< A file of finished work, for resuming.
   std::optional<Seconds> deadline{};               ///< Stop cleanly this long after the start.
   std::optional<std::filesystem::path> trace{};    ///< A file for a timeline of the run.

@@ -64,8 +64,8 @@ class Pool {
   [[nodiscard]] auto map_completed(const TaskOptions& options, F function, Range&& range,
                                    const Extra&... extra) {
     using R = MapResult<F, Range, Extra...>;
-    return detail::Access::make<Mapped<Outcome<R>>>(
-        start_map<R>(options, detail::Delivery::as_completed, function, std::forward<Range>(range), extra...));
+    return detail::Access::make<Mapped<Outcome<R>>>(start_map<R>(
+        options, detail::Delivery::as_completed, function, std::forward<Range>(range), extra...));
   }
 
   /// Runs `function(item, extra...)` for every item, then throws the failure of lowest index, if any.
@@ -120,7 +120,8 @@ class Pool {
     if constexpr (!std::is_void_v<R>) {
       std::vector<R> results;
       results.reserve(tasks.size());
-      for (detail::TaskRef& task : tasks) results.push_back(detail::Access::make<Future<R>>(std::move(task)).get());
+      for (detail::TaskRef& task : tasks)
+        results.push_back(detail::Access::make<Future<R>>(std::move(task)).get());
       return results;
     }
   }

@@ -67,14 +67,16 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   control_ = &node_->add_service(Channel::control, std::make_shared<Control>(*node_));
   add_services(*node_, settings);
   if (node_->process() == 0) {
-    node_->add_service(Channel::tasks,
-                       std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
-                                              settings.max_pending.value_or(std::numeric_limits<std::size_t>::max())));
+    node_->add_service(
+        Channel::tasks,
+        std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
+                               settings.max_pending.value_or(std::numeric_limits<std::size_t>::max())));
   }
   try {
     const int workers = node_->roster().processes()[node_->process()].workers;
     const std::function<void()> prepare = worker_preparation(workers, settings.nice.value_or(0), launched);
-    for (int slot = 0; slot < workers; ++slot) node_->add_worker(std::make_unique<Worker>(*node_, slot, prepare));
+    for (int slot = 0; slot < workers; ++slot)
+      node_->add_worker(std::make_unique<Worker>(*node_, slot, prepare));
     node_->start();
   } catch (const Error& error) {
     // The other ranks know nothing of this, and would wait for ever.

@@ -61,7 +61,8 @@ std::vector<Greeting> exchange_greetings(const Greeting& own, Network& network) 
 
 Agreement shake_hands(const Config& config, Network* network) {
   const Greeting own = own_greeting(config);
-  const std::vector<Greeting> greetings = network != nullptr ? exchange_greetings(own, *network) : std::vector{own};
+  const std::vector<Greeting> greetings =
+      network != nullptr ? exchange_greetings(own, *network) : std::vector{own};
   const Config& roots = greetings.front().config;
   const bool root_works =
       greetings.size() == 1 || roots.root_works.value_or(greetings.size() <= most_ranks_for_working_root);
@@ -71,9 +72,11 @@ Agreement shake_hands(const Config& config, Network* network) {
   for (std::size_t rank = 0; rank < greetings.size(); ++rank) {
     const Greeting& greeting = greetings[rank];
     if (!greeting.error.empty()) {
-      throw Error(rank == 0 ? greeting.error : fmt::format("{} (rank {} on {})", greeting.error, rank, greeting.host));
+      throw Error(rank == 0 ? greeting.error
+                            : fmt::format("{} (rank {} on {})", greeting.error, rank, greeting.host));
     }
-    const int threads = with_defaults(greeting.config, roots).threads.value_or(network != nullptr ? 1 : usable_cores());
+    const int threads =
+        with_defaults(greeting.config, roots).threads.value_or(network != nullptr ? 1 : usable_cores());
     agreement.roster.add_process(greeting.host, greeting.pid, rank > 0 || root_works ? threads : 0);
   }
   return agreement;

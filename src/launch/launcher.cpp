@@ -23,7 +23,8 @@ std::optional<Launch> find_launch() {
     return Launch{"Open MPI's launcher", variable("OMPI_COMM_WORLD_RANK").value_or(0), size};
   }
   if (const auto size = variable("PMI_SIZE")) {
-    return Launch{"a PMI launcher, such as MPICH's or srun --mpi=pmi2", variable("PMI_RANK").value_or(0), size};
+    return Launch{"a PMI launcher, such as MPICH's or srun --mpi=pmi2", variable("PMI_RANK").value_or(0),
+                  size};
   }
   // A batch script has SLURM_PROCID too, but only the tasks of a step have the step's size.
   if (const auto size = variable("SLURM_STEP_NUM_TASKS")) {

@@ -19,7 +19,8 @@ Pool& Pool::operator=(Pool&& other) noexcept = default;
 Pool::~Pool() = default;
 
 detail::Root& Pool::root() const {
-  if (!anchor_) throw Error("a Pool was used after it had been moved from. Use the one that it was moved to.");
+  if (!anchor_)
+    throw Error("a Pool was used after it had been moved from. Use the one that it was moved to.");
   return static_cast<detail::Root&>(anchor_->checked());
 }
 
@@ -33,7 +34,9 @@ std::vector<detail::TaskRef> Pool::run_everywhere(const detail::Call& call, bool
   return root().submit_everywhere(call, inline_result);
 }
 
-detail::Handle Pool::share_bytes(detail::Writer&& bytes) { return {root().node().values().share(std::move(bytes))}; }
+detail::Handle Pool::share_bytes(detail::Writer&& bytes) {
+  return {root().node().values().share(std::move(bytes))};
+}
 
 detail::Handle Pool::share_recipe(detail::Call&& call) {
   root().check_call(call, nullptr);

@@ -32,10 +32,10 @@ int detail::run(const Config& config, DriverRef driver) {
   const std::optional<Launch> launch = find_launch();
   if (!launch) return run_engine(config, driver, launch);
   if (world_in_use.exchange(true)) {
-    throw Error("run was called inside a driver or a task. Use the driver's pool, this_task::submit, or a Pool.");
+    throw Error(
+        "run was called inside a driver or a task. Use the driver's pool, this_task::submit, or a Pool.");
   }
-  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(
-      &world_in_use, [](std::atomic<bool>* in_use) { *in_use = false; });
+  const AtExit release([] { world_in_use = false; });
   return run_engine(config, driver, launch);
 }
 

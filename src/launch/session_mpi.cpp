@@ -16,7 +16,8 @@ Session::Session(MPI_Comm comm, const Config& config) {
   int is_intercommunicator = 0;
   if (comm != MPI_COMM_NULL) MPI_Comm_test_inter(comm, &is_intercommunicator);
   if (comm == MPI_COMM_NULL || is_intercommunicator != 0) {
-    throw Error("a Session was given MPI_COMM_NULL or an intercommunicator. Give it an ordinary communicator.");
+    throw Error(
+        "a Session was given MPI_COMM_NULL or an intercommunicator. Give it an ordinary communicator.");
   }
   engine_ = std::make_unique<detail::Engine>(config, std::make_unique<detail::MpiNetwork>(comm));
 }
@@ -26,7 +27,8 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 detail::Engine& Session::engine() const {
-  if (!engine_) throw Error("a Session was used after it had been moved from. Use the one that it was moved to.");
+  if (!engine_)
+    throw Error("a Session was used after it had been moved from. Use the one that it was moved to.");
   return *engine_;
 }
 

@@ -31,11 +31,13 @@ std::string_view trimmed(std::string_view text) {
 
 std::string lowered(std::string_view text) {
   std::string result(text);
-  std::ranges::transform(result, result.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
+  std::ranges::transform(result, result.begin(),
+                         [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
   return result;
 }
 
-/// `[D-]HH:MM:SS`. Two fields are refused: Slurm reads them as minutes and seconds, people as hours and minutes.
+/// `[D-]HH:MM:SS`. Two fields are refused: Slurm reads them as minutes and seconds, people as hours and
+/// minutes.
 std::optional<double> clock_seconds(std::string_view text) {
   std::optional<unsigned> days = 0;
   if (const auto dash = text.find('-'); dash != std::string_view::npos) {
@@ -67,7 +69,8 @@ std::optional<Seconds> duration_from(std::string_view text) {
     const auto number = number_from<double>(text.substr(0, digits));
     if (number && unit != units.end()) seconds = *number * unit->second;
   }
-  return seconds && std::isfinite(*seconds) && *seconds >= 0 ? std::optional(Seconds(*seconds)) : std::nullopt;
+  return seconds && std::isfinite(*seconds) && *seconds >= 0 ? std::optional(Seconds(*seconds))
+                                                             : std::nullopt;
 }
 
 std::optional<bool> flag_from(std::string_view text) {
@@ -100,7 +103,8 @@ void read(std::optional<T>& field, const char* variable, std::string_view wanted
   const char* text = std::getenv(variable);
   if (text == nullptr || trimmed(text).empty()) return;
   field = parse(trimmed(text));
-  if (!field || !valid(*field)) throw Error(fmt::format("{} is \"{}\". Set it to {}, or unset it.", variable, text, wanted));
+  if (!field || !valid(*field))
+    throw Error(fmt::format("{} is \"{}\". Set it to {}, or unset it.", variable, text, wanted));
 }
 
 }  // namespace
@@ -113,8 +117,8 @@ Seconds parse_duration(std::string_view text) {
 Config detail::with_environment(Config config) {
   const auto any = [](const auto& /*value*/) { return true; };
   constexpr std::string_view a_flag = "1 or 0";
-  read(config.threads, "DROVER_THREADS", fmt::format("a whole number from 1 to {}", most_threads), number_from<int>,
-       [](int threads) { return threads >= 1 && threads <= most_threads; });
+  read(config.threads, "DROVER_THREADS", fmt::format("a whole number from 1 to {}", most_threads),
+       number_from<int>, [](int threads) { return threads >= 1 && threads <= most_threads; });
   read(config.root_works, "DROVER_ROOT_WORKS", a_flag, flag_from, any);
   read(config.schedule, "DROVER_SCHEDULE", "first_free or round_robin", schedule_from, any);
   read(config.max_pending, "DROVER_MAX_PENDING", "a whole number from 1 up", number_from<std::size_t>,
@@ -123,14 +127,17 @@ Config detail::with_environment(Config config) {
   read(config.nice, "DROVER_NICE", "a whole number from 0 to 19", number_from<int>,
        [](int nice) { return nice >= 0 && nice <= 19; });
   read(config.journal, "DROVER_JOURNAL", "a path", path_from, any);
-  read(config.deadline, "DROVER_DEADLINE", a_duration, duration_from, [](Seconds time) { return time >= Seconds(0); });
+  read(config.deadline, "DROVER_DEADLINE", a_duration, duration_from,
+       [](Seconds time) { return time >= Seconds(0); });
   read(config.trace, "DROVER_TRACE", "a path", path_from, any);
   read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);
   return config;
 }
 
 Config detail::with_defaults(Config config, const Config& other) {
-  const auto fill = [&](auto... field) { ((config.*field = config.*field ? config.*field : other.*field), ...); };
+  const auto fill = [&](auto... field) {
+    ((config.*field = config.*field ? config.*field : other.*field), ...);
+  };
   fill(&Config::threads, &Config::root_works, &Config::schedule, &Config::max_pending, &Config::isolate,
        &Config::nice, &Config::journal, &Config::deadline, &Config::trace, &Config::progress);
   return config;

@@ -43,7 +43,8 @@ std::unique_ptr<Network> join_world(const Launch& launch) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (launch.size ? *launch.size != size : launch.rank >= size) {
     throw Error(fmt::format(
-        "{} processes were started by {}, but MPI sees a world of {}. The launcher belongs to another MPI: this "
+        "{} processes were started by {}, but MPI sees a world of {}. The launcher belongs to another MPI: "
+        "this "
         "program uses {}. Start it with that MPI's mpirun, or give srun the --mpi option that fits it.",
         launch.size ? std::to_string(*launch.size) : "several", launch.launcher, size, library_name()));
   }

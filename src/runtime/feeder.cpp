@@ -38,7 +38,8 @@ Feeder::Feeder(Root& root, StreamPlan&& plan, const TaskOptions& options)
   root.add_flow(flow_);
 
   const Nanos until = now() + start_time;
-  for (std::size_t fed = 0; flow_->appetite() > 0 && (fed < root.roster().workers().size() || now() < until);) {
+  for (std::size_t fed = 0;
+       flow_->appetite() > 0 && (fed < root.roster().workers().size() || now() < until);) {
     fed += feed(root, lock);
   }
 }
@@ -80,7 +81,8 @@ bool Feeder::next(Run& run) {
   auto& root = static_cast<Root&>(anchor_->checked());
   run = {};
   for (;;) {
-    root.wait([&] { return flow_->has_news() || flow_->appetite() > 0; }, {.what = "for the next item of a map"});
+    root.wait([&] { return flow_->has_news() || flow_->appetite() > 0; },
+              {.what = "for the next item of a map"});
     Lock lock = root.guard();
     if (flow_->appetite() > 0 && !(source_is_slow_ && flow_->has_news())) feed(root, lock);
     if (!flow_->has_news()) continue;

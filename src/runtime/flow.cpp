@@ -39,9 +39,13 @@ std::span<const std::shared_ptr<Value>> Span::handles() const {
   return std::span(lot->handles).subspan(begin, start_of(*lot, first + count).handles - begin);
 }
 
-Span Span::split(std::uint64_t kept) { return {lot, first + kept, std::exchange(count, kept) - kept, suspect}; }
+Span Span::split(std::uint64_t kept) {
+  return {lot, first + kept, std::exchange(count, kept) - kept, suspect};
+}
 
-std::string Piece::label() const { return item_label(flow->id_, flow->options_.name, span.first, span.count); }
+std::string Piece::label() const {
+  return item_label(flow->id_, flow->options_.name, span.first, span.count);
+}
 
 std::shared_ptr<Value> Piece::store() const { return flow->store_; }
 
@@ -130,7 +134,8 @@ Flow::Flow(Root& root, StreamPlan& plan, TaskOptions options, std::shared_ptr<Va
       result_size_(delivery_ == Delivery::folded ? 0 : static_cast<double>(plan.result_size)),
       result_size_varies_(result_size_ < 0),
       workers_(options_.worker ? 1 : root.roster().workers().size()),
-      one_by_one_(options_.timeout || options_.team || (root.scheduler().round_robin() && !options_.worker)) {}
+      one_by_one_(options_.timeout || options_.team || (root.scheduler().round_robin() && !options_.worker)) {
+}
 
 void Flow::add(Block&& block) {
   if (block.count == 0) return;
@@ -153,9 +158,11 @@ void Flow::give_back(Span span) {
 std::uint64_t Flow::piece_size(const Span& span) const noexcept {
   if (one_by_one_ || span.suspect || kind_.nanos_per_item < 0 || result_size_ < 0) return 1;
   const double bytes = std::max({static_cast<double>(span.lot->item_size), result_size_, 1.0});
-  auto size = static_cast<std::uint64_t>(std::min(piece_nanos / (kind_.nanos_per_item + 1), piece_bytes / bytes));
+  auto size =
+      static_cast<std::uint64_t>(std::min(piece_nanos / (kind_.nanos_per_item + 1), piece_bytes / bytes));
   // Near the end, what is left is spread over all workers.
-  if (input_ended_ && unresolved_ < workers_) size = std::min(size, backlog_items_ / (workers_ - unresolved_) + 1);
+  if (input_ended_ && unresolved_ < workers_)
+    size = std::min(size, backlog_items_ / (workers_ - unresolved_) + 1);
   return std::max<std::uint64_t>(size, 1);
 }
 
@@ -163,7 +170,8 @@ std::size_t Flow::most_pieces() const noexcept {
   constexpr double few = 4;
   constexpr double many = 1024;
   if (!one_by_one_ || kind_.nanos_per_item < 0) return workers_ * static_cast<std::size_t>(few);
-  return workers_ * static_cast<std::size_t>(std::clamp(few * piece_nanos / (kind_.nanos_per_item + 1), few, many));
+  return workers_ *
+         static_cast<std::size_t>(std::clamp(few * piece_nanos / (kind_.nanos_per_item + 1), few, many));
 }
 
 void Flow::replenish() {

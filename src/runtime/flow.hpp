@@ -53,8 +53,8 @@ struct Piece final : Work {
   Span span;
   mutable Bytes input;
   Run result;
-  std::size_t charge = 0;          ///< Its share of the window.
-  std::uint32_t items_done = 0;    ///< In the current attempt.
+  std::size_t charge = 0;             ///< Its share of the window.
+  std::uint32_t items_done = 0;       ///< In the current attempt.
   std::uint64_t repeatable_from = 0;  ///< Items before this one may have added to a sum.
 };
 
@@ -87,7 +87,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
   [[nodiscard]] std::uint64_t piece_size(const Span& span) const noexcept;
   [[nodiscard]] std::size_t most_pieces() const noexcept;
   [[nodiscard]] std::uint64_t backlog_items_wanted() const noexcept;
-  [[nodiscard]] bool complete() const noexcept { return input_ended_ && backlog_.empty() && unresolved_ == 0; }
+  [[nodiscard]] bool complete() const noexcept {
+    return input_ended_ && backlog_.empty() && unresolved_ == 0;
+  }
   void submit(Span span);
   void give_back(Span span);
   void deliver(Run run);

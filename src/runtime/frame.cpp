@@ -31,7 +31,8 @@ Frame::Frame(Worker& worker, std::shared_ptr<Batch> batch, const Order& order, F
 }
 
 std::string Frame::label() const {
-  return count > 0 ? item_label(order_.task, order_.name, first + item(), 1) : task_label(order_.task, order_.name);
+  return count > 0 ? item_label(order_.task, order_.name, first + item(), 1)
+                   : task_label(order_.task, order_.name);
 }
 
 std::vector<int> Frame::team() const {
@@ -99,7 +100,8 @@ void Frame::commit(std::uint32_t items) {
     results_.write(result.span());
     result.truncate(0);
   }
-  if (!result.handles.empty()) std::ranges::move(std::exchange(result.handles, {}), std::back_inserter(results_.handles));
+  if (!result.handles.empty())
+    std::ranges::move(std::exchange(result.handles, {}), std::back_inserter(results_.handles));
   committed_ = items;
   lock.unlock();
   if (full) worker_.flush();

@@ -86,6 +86,7 @@ class Frame final : public Slice {
   Frame* below_;
   int depth_;
   std::atomic<bool> stop_;
+  std::atomic<std::uint64_t> awaited_ = 0;  ///< The nested task that it waits for, which is stopped with it.
   bool stall_reported_ = false;
   std::uint32_t unrepeatable_item_ = no_item;
   std::vector<std::unique_ptr<TaskHook>> hooks_;

@@ -10,18 +10,6 @@ namespace {
 
 constexpr std::uint64_t not_reported = std::numeric_limits<std::uint64_t>::max();
 
-/// Counts a worker as free of its core while it waits.
-class Resting {
- public:
-  explicit Resting(Node& node) : node_(node) { node_.count_busy(-1); }
-  Resting(const Resting&) = delete;
-  Resting& operator=(const Resting&) = delete;
-  ~Resting() { node_.count_busy(+1); }
-
- private:
-  Node& node_;
-};
-
 }  // namespace
 
 struct Nest::Child final : TaskState {
@@ -44,13 +32,16 @@ const Roster& Nest::roster() const noexcept { return worker_.node().roster(); }
 
 void Nest::check_caller() const {
   if (Worker::current() != &worker_ || worker_.frame() == nullptr) {
-    throw Error("the future of a nested task was used outside the task that submitted it. Return its result instead.");
+    throw Error(
+        "the future of a nested task was used outside the task that submitted it. Return its result "
+        "instead.");
   }
 }
 
 void Nest::check_own(const TaskRef& task) const {
   if (task.checked().anchor != anchor_) {
-    throw Error("a nested task was given a future from elsewhere. Pass that future to its parent as an argument.");
+    throw Error(
+        "a nested task was given a future from elsewhere. Pass that future to its parent as an argument.");
   }
 }
 
@@ -143,7 +134,8 @@ int Nest::locate(TaskState& task) {
 }
 
 void Nest::on_done(TaskState& /*task*/, std::unique_ptr<Callback> /*callback*/) {
-  throw Error("on_done was called inside a task, but callbacks run only on the driver. Use as_completed here.");
+  throw Error(
+      "on_done was called inside a task, but callbacks run only on the driver. Use as_completed here.");
 }
 
 void Nest::poll() {
@@ -159,7 +151,9 @@ bool Nest::wait(Condition done, const Wait& how) {
   Frame& frame = *worker_.top_;
   std::uint64_t reported = not_reported;
   bool prepared = false;
-  bool passed_on_stop = false;
+  frame.awaited_ = how.task != nullptr ? how.task->id : 0;
+  const AtExit clear([&] { frame.awaited_ = 0; });
+  if (frame.stop_ && how.task != nullptr) tell_root(Record::cancel, how.task->id);
   for (bool in_time = true;;) {
     worker_.bell_.clear();
     read_notices();
@@ -169,14 +163,13 @@ bool Nest::wait(Condition done, const Wait& how) {
       for (const auto& hook : frame.hooks_) hook->before_wait();
       continue;
     }
-    if (frame.stop_requested() && how.task != nullptr && !std::exchange(passed_on_stop, true)) {
-      tell_root(Record::cancel, how.task->id);
-    } else if (how.helps && help(how, reported)) {
+    if (how.helps && help(how, reported)) {
       in_time = how.deadline == never || now() < how.deadline;
     } else {
       worker_.flush();
-      const Resting resting(worker_.node());
+      worker_.node().count_busy(-1);
       in_time = worker_.node().idle(worker_.bell_, how.deadline);
+      worker_.node().count_busy(+1);
     }
   }
   tell_root(Record::resumed, frame.order().attempt);
@@ -235,7 +228,8 @@ void Nest::apply_notices() {
     if (child.get() == nullptr) continue;
     child.get()->worker = notice.worker;
     if (notice.record == Record::located) continue;
-    if (!notice.fault) child.get()->set_result({notice.result.span(), &notice.result}, {}, worker_.node().values());
+    if (!notice.fault)
+      child.get()->set_result({notice.result.span(), &notice.result}, {}, worker_.node().values());
     child.get()->end(std::move(notice.fault), notices_read_);
   }
 }

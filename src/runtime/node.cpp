@@ -88,16 +88,20 @@ void Node::route(Message&& message) {
   workers_[message.to.slot]->receive(message);
 }
 
+void Node::deliver_mail() {
+  for (; !for_services_.empty(); for_services_.pop_front()) {
+    Message& message = for_services_.front();
+    Service* receiver = service(message.channel);
+    if (receiver == nullptr) throw_garbled("it is for no service");
+    receiver->receive(message);
+  }
+}
+
 void Node::settle() {
   if (stopping_) return;
   try {
     do {
-      for (; !for_services_.empty(); for_services_.pop_front()) {
-        Message& message = for_services_.front();
-        Service* receiver = service(message.channel);
-        if (receiver == nullptr) throw_garbled("it is for no service");
-        receiver->receive(message);
-      }
+      deliver_mail();
       for (const auto& each : services_) each->settle();
     } while (!for_services_.empty());
   } catch (...) {
@@ -115,6 +119,8 @@ bool Node::pump() {
       if (!message) break;
       if (message->channel > Channel::control) ++requests_;
       route(std::move(*message));
+      // At once, because the next message may tell a worker to use what this one brings.
+      deliver_mail();
     }
   } catch (...) {
     abort(describe_current_exception());

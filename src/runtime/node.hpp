@@ -98,6 +98,7 @@ class Node {
 
  private:
   void route(Message&& message);
+  void deliver_mail();
   [[nodiscard]] bool can_poll() const { return network_ && online_ && network_->usable_here(); }
   /// Returns whether the network is moving something.
   bool poll(Nanos time);

@@ -138,7 +138,8 @@ Nanos Node::tick(Nanos time) {
   if (time < transfer_until_.load()) return time;
   // Quick while other ranks are asking this one for things, and otherwise in no hurry.
   const Nanos since_served = time - last_served_;
-  const Nanos nap = std::min(since_served / 2 + 20us, std::max(tick_period, nap_after(time - last_arrival_.load())));
+  const Nanos nap =
+      std::min(since_served / 2 + 20us, std::max(tick_period, nap_after(time - last_arrival_.load())));
   return std::min(next, time + nap);
 }
 

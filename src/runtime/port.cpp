@@ -26,14 +26,8 @@ std::optional<Message> Port::take(Channel channel) {
 bool Port::wait(Condition done, Nanos deadline) {
   const int busy = frame() != nullptr ? 1 : 0;
   node_.count_busy(-busy);
-  try {
-    const bool in_time = node_.wait(bell_, done, deadline);
-    node_.count_busy(busy);
-    return in_time;
-  } catch (...) {
-    node_.count_busy(busy);
-    throw;
-  }
+  const AtExit resume([&] { node_.count_busy(busy); });
+  return node_.wait(bell_, done, deadline);
 }
 
 void Port::deliver(Message&& message) {

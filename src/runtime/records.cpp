@@ -19,7 +19,8 @@ std::string named(std::string label, std::string_view name) {
 }  // namespace
 
 void Order::write(Message& message) const {
-  const bool detailed = attempt_number != 1 || host != no_attempt || store != 0 || !name.empty() || !team.empty();
+  const bool detailed =
+      attempt_number != 1 || host != no_attempt || store != 0 || !name.empty() || !team.empty();
   put_record(message, Record::order, attempt);
   Buffer& out = message.body;
   out.put(task);
@@ -74,7 +75,8 @@ Order Order::read(AttemptId attempt, MessageReader& in) {
 std::string task_label(std::uint64_t id, std::string_view name) {
   const std::uint64_t origin = id >> task_counter_bits;
   if (origin == 0) return named(fmt::format("task {}", id), name);
-  return named(fmt::format("nested task {} of worker {}", id - (origin << task_counter_bits), origin - 1), name);
+  return named(fmt::format("nested task {} of worker {}", id - (origin << task_counter_bits), origin - 1),
+               name);
 }
 
 std::string item_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count) {
@@ -99,12 +101,14 @@ void check_options(const TaskOptions& options, int workers) {
     throw Error(fmt::format("the option team is {}. Give 1 or more members.", *options.team));
   }
   if (options.team && *options.team > workers) {
-    throw Error(fmt::format(
-        "a team of {} is larger than the pool, which has {} workers. Start more ranks or raise DROVER_THREADS.",
-        *options.team, workers));
+    throw Error(
+        fmt::format("a team of {} is larger than the pool, which has {} workers. Start more ranks or raise "
+                    "DROVER_THREADS.",
+                    *options.team, workers));
   }
   if (options.team && options.worker) {
-    throw Error("the options team and worker cannot be combined, because a team has several workers. Drop one.");
+    throw Error(
+        "the options team and worker cannot be combined, because a team has several workers. Drop one.");
   }
 }
 

@@ -30,11 +30,11 @@ enum class Record : std::uint8_t {
   // To the root, about an attempt.
   started,
   stalled,
-  keep,          ///< The handles in the next result.
-  partial,       ///< How many more items are done, and their results.
-  trim,          ///< The index of the first item that is given back.
-  done,          ///< Nanoseconds, and the result or the remaining results.
-  failed,        ///< What was thrown. For items, by the first that is not done.
+  keep,     ///< The handles in the next result.
+  partial,  ///< How many more items are done, and their results.
+  trim,     ///< The index of the first item that is given back.
+  done,     ///< Nanoseconds, and the result or the remaining results.
+  failed,   ///< What was thrown. For items, by the first that is not done.
   returned,
   unrepeatable,  ///< The index of the item that must not run again.
   submit,        ///< The nested task's id and call.
@@ -77,7 +77,7 @@ struct Order {
   AttemptId host = no_attempt;
   std::uint64_t store = 0;
   std::string_view name;
-  AttemptId team_key = no_attempt;   ///< The same for all members, and new for each attempt.
+  AttemptId team_key = no_attempt;  ///< The same for all members, and new for each attempt.
   std::span<const std::byte> team;  ///< The members' ids, as `int`s.
 
   void write(Message& message) const;

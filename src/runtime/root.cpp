@@ -21,8 +21,8 @@ std::vector<int> processes_of(const Roster& roster) {
 }
 
 std::shared_ptr<Fault> first_cause(const scheduler::Gate& gate) {
-  const std::shared_ptr<Fault>& fault =
-      gate.job != nullptr ? static_cast<const Task*>(gate.job)->fault() : static_cast<const Signal&>(gate).fault;
+  const std::shared_ptr<Fault>& fault = gate.job != nullptr ? static_cast<const Task*>(gate.job)->fault()
+                                                            : static_cast<const Signal&>(gate).fault;
   return fault->cause ? fault->cause : fault;
 }
 
@@ -159,7 +159,9 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.write(outbox(assignment.worker));
 }
 
-void Root::stop(scheduler::WorkerId worker, AttemptId attempt) { put_record(outbox(worker), Record::stop, attempt); }
+void Root::stop(scheduler::WorkerId worker, AttemptId attempt) {
+  put_record(outbox(worker), Record::stop, attempt);
+}
 
 void Root::notify(Task& task, Record record) {
   const int worker = task.cargo->submitter;
@@ -204,18 +206,20 @@ std::shared_ptr<Fault> Root::fault_of(const Work& work, Ending ending, const sch
       return fault;
     }
     case Ending::timeout:
-      return make(Failure::timeout, fmt::format("ran past its timeout of {} s", Seconds(work.rules->timeout).count()),
+      return make(Failure::timeout,
+                  fmt::format("ran past its timeout of {} s", Seconds(work.rules->timeout).count()),
                   work.last_worker);
     case Ending::cancelled:
       return make(Failure::cancelled, "was cancelled", -1);
     case Ending::lost:
-      return make(Failure::worker_lost, "cannot finish, because the workers that it needs were lost", work.last_worker);
+      return make(Failure::worker_lost, "cannot finish, because the workers that it needs were lost",
+                  work.last_worker);
     case Ending::dependency:
       break;
   }
   std::shared_ptr<Fault> first = first_cause(*cause);
-  auto fault =
-      make(Failure::dependency, fmt::format("did not run, because a dependency failed: {}", first->error.what()), -1);
+  auto fault = make(Failure::dependency,
+                    fmt::format("did not run, because a dependency failed: {}", first->error.what()), -1);
   fault->cause = std::move(first);
   return fault;
 }
@@ -269,7 +273,8 @@ void Root::hand_out() {
 void Root::settle() {
   hand_out();
   while (waiter_ != nullptr) {
-    if (waiter_->deadlock || waiter_->done() || (waiter_->wants_callbacks && !due_.empty())) return bell_.ring();
+    if (waiter_->deadlock || waiter_->done() || (waiter_->wants_callbacks && !due_.empty()))
+      return bell_.ring();
     if (waiter_->how.deadline != never || !scheduler_.at_rest() || node_.has_mail()) return;
     break_deadlock();
     hand_out();

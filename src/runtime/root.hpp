@@ -48,7 +48,9 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void check_caller() const override;
   [[nodiscard]] Lock guard() override { return node_.lock(); }
   bool wait(Condition done, const Wait& how) override;
-  [[nodiscard]] bool is_calm() const noexcept override { return !needs_driver_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool is_calm() const noexcept override {
+    return !needs_driver_.load(std::memory_order_acquire);
+  }
   void poll() override;
   void cancel(TaskState& task) override;
   int locate(TaskState& task) override;
@@ -62,7 +64,8 @@ class Root final : public Service, public Host, private scheduler::Instructions 
 
   // The end of a run, on the driver's thread. In root_ending.cpp.
 
-  /// After the driver has returned: completes all tasks, and prints what went wrong. Returns whether all is well.
+  /// After the driver has returned: completes all tasks, and prints what went wrong. Returns whether all is
+  /// well.
   bool finish();
   /// After the driver has thrown: cancels all, and ends the job with `status` if a task will not stop.
   void abandon(int status);

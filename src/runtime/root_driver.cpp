@@ -29,7 +29,8 @@ TaskRef Root::submit(Call&& call, const TaskOptions* options, bool inline_result
   Lock lock = node_.lock();
   check_running();
   if (outstanding_ >= max_pending_) {
-    wait(lock, [&] { return outstanding_ < max_pending_; }, {.what = "in submit, for fewer than max_pending tasks"});
+    wait(lock, [&] { return outstanding_ < max_pending_; },
+         {.what = "in submit, for fewer than max_pending tasks"});
   }
   Task& task = make_task(call, options, inline_result, {++tasks_, std::move(store)});
   TaskRef ref(&task);

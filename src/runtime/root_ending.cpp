@@ -79,7 +79,8 @@ std::string Root::describe_deadlock(const std::vector<Job*>& jobs) const {
 /// Fails the jobs at the bottom of a deadlock. That reaches everything that waits for them.
 void Root::break_deadlock() {
   std::vector<Job*> jobs = scheduler_.unassigned();
-  const bool for_signals = std::ranges::any_of(jobs, [](const Job* job) { return awaited_signal(*job) != nullptr; });
+  const bool for_signals =
+      std::ranges::any_of(jobs, [](const Job* job) { return awaited_signal(*job) != nullptr; });
   const bool nested_ready = std::ranges::any_of(jobs, [](const Job* job) {
     return job->state == Job::State::ready && job->rules && job->rules->family;
   });
@@ -96,9 +97,10 @@ void Root::break_deadlock() {
   // Latest first, so that none has failed for another's sake by its turn.
   for (Job* job : jobs | std::views::reverse) {
     auto& work = static_cast<Work&>(*job);
-    work.mishap = std::make_unique<Mishap>(Mishap{.kind = Failure::dependency,
-                                                  .text = fmt::format("did not run, because of a {}", deadlock->error.what()),
-                                                  .cause = deadlock});
+    work.mishap = std::make_unique<Mishap>(
+        Mishap{.kind = Failure::dependency,
+               .text = fmt::format("did not run, because of a {}", deadlock->error.what()),
+               .cause = deadlock});
     scheduler_.abandon(work);
   }
 }
@@ -145,7 +147,8 @@ bool Root::finish() {
     faults_.report_unseen();
     node_.abort(fmt::format(
         "the run is over, but a task that timed out will not stop, so the job is ended by force. Check "
-        "this_task::stop_requested() in it, or set DROVER_ISOLATE=1 so that it can be killed. Still running:{}",
+        "this_task::stop_requested() in it, or set DROVER_ISOLATE=1 so that it can be killed. Still "
+        "running:{}",
         describe_running()));
   }
   const std::size_t callbacks = drop_callbacks(lock);
@@ -163,10 +166,11 @@ void Root::abandon(int status) {
   cancel_everything();
   wait_until_idle(lock, now() + grace);
   if (!scheduler_.all_idle()) {
-    node_.abort(fmt::format("the job is ended by force, because 2 s after being cancelled this still runs:{}\n"
-                            "Check this_task::stop_requested() in long tasks.",
-                            describe_running()),
-                status);
+    node_.abort(
+        fmt::format("the job is ended by force, because 2 s after being cancelled this still runs:{}\n"
+                    "Check this_task::stop_requested() in long tasks.",
+                    describe_running()),
+        status);
   }
   drop_callbacks(lock);
   faults_.clear();
@@ -178,9 +182,10 @@ void Root::close() {
   cancel_everything();
   wait_until_idle(lock, now() + grace);
   if (!scheduler_.all_idle()) {
-    report(fmt::format("a pool is being destroyed, and waits for what still runs:{}\n"
-                       "Check this_task::stop_requested() in long tasks.",
-                       describe_running()));
+    report(
+        fmt::format("a pool is being destroyed, and waits for what still runs:{}\n"
+                    "Check this_task::stop_requested() in long tasks.",
+                    describe_running()));
     wait_until_idle(lock, never);
   }
   drop_callbacks(lock);

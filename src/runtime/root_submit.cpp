@@ -15,7 +15,8 @@ scheduler::Kind& Root::kind_of(FunctionId function, std::uintptr_t address) {
 
 void Root::check_call(const Call& call, const TaskOptions* options) const {
   if (call.function >= functions_at_start_ && node_.sends_values()) {
-    throw Error("this task is in a library that was loaded after run began. Load it on every rank before run.");
+    throw Error(
+        "this task is in a library that was loaded after run began. Load it on every rank before run.");
   }
   const auto check_future = [this](const TaskRef& task) {
     if (task.checked().anchor == anchor_) return;
@@ -99,7 +100,9 @@ Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result
 /// The caller holds a reference to the task.
 void Root::start_task(Task& task, const Call& call, const TaskOptions* options, AttemptId parent) {
   Gates gates;
-  if (task.cargo) collect_gates(call.inputs, options != nullptr ? std::span(options->after) : std::span<const Prerequisite>(), gates);
+  if (task.cargo)
+    collect_gates(call.inputs,
+                  options != nullptr ? std::span(options->after) : std::span<const Prerequisite>(), gates);
   task.self = TaskRef(&task);
   ++outstanding_;
   if (task.reportable) ++reportable_pending_;

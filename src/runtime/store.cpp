@@ -40,14 +40,16 @@ void Store::rebuild(ValueTable& values) {
 const Handle& Store::fetch(const Handle& snapshot, std::string_view key, const std::type_info& type) {
   const Handle* bucket = snapshot.value ? &snapshot.get<Snapshot>()[hash_key(key) % bucket_count] : nullptr;
   if (bucket == nullptr || !bucket->value || !bucket->get<Bucket>().contains(key)) {
-    throw Error(fmt::format(
-        "nothing was stored under the key \"{}\" when this task was submitted. Call pool.store before submit.",
-        key));
+    throw Error(
+        fmt::format("nothing was stored under the key \"{}\" when this task was submitted. Call pool.store "
+                    "before submit.",
+                    key));
   }
   const Slot& slot = bucket->get<Bucket>().find(key)->second;
   if (slot.type != type.name()) {
-    throw Error(fmt::format("the key \"{}\" holds the type {}, but was fetched as {}. Fetch the type that was stored.",
-                            key, demangle(slot.type.c_str()), demangle(type.name())));
+    throw Error(fmt::format(
+        "the key \"{}\" holds the type {}, but was fetched as {}. Fetch the type that was stored.", key,
+        demangle(slot.type.c_str()), demangle(type.name())));
   }
   return slot.value;
 }

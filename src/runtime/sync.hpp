@@ -71,13 +71,27 @@ class Condition {
   template <class F>
     requires(!std::is_same_v<F, Condition>)
   Condition(const F& function) noexcept
-      : function_(&function), call_([](const void* erased) -> bool { return (*static_cast<const F*>(erased))(); }) {}
+      : function_(&function),
+        call_([](const void* erased) -> bool { return (*static_cast<const F*>(erased))(); }) {}
 
   bool operator()() const { return call_(function_); }
 
  private:
   const void* function_;
   bool (*call_)(const void*);
+};
+
+/// Calls a function when its scope is left.
+template <class F>
+class AtExit {
+ public:
+  explicit AtExit(F function) : function_(function) {}
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+  ~AtExit() { function_(); }
+
+ private:
+  F function_;
 };
 
 /// Whether `fence_all_threads` works on this kernel. The first call is much faster before threads exist.

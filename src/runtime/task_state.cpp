@@ -76,7 +76,8 @@ void TaskRef::wait() const { await(*this); }
 
 bool TaskRef::wait_for(Seconds limit) const {
   TaskState& task = checked();
-  return host_of(task).wait([&] { return task.ended(); }, {.deadline = now() + to_nanos(limit), .task = &task});
+  return host_of(task).wait([&] { return task.ended(); },
+                            {.deadline = now() + to_nanos(limit), .task = &task});
 }
 
 bool TaskRef::ready() const {

@@ -74,8 +74,12 @@ struct TaskState {
   TaskState& operator=(const TaskState&) = delete;
   virtual ~TaskState() = default;
 
-  [[nodiscard]] bool ended() const noexcept { return phase.load(std::memory_order_acquire) != Phase::pending; }
-  [[nodiscard]] bool failed() const noexcept { return phase.load(std::memory_order_acquire) == Phase::failed; }
+  [[nodiscard]] bool ended() const noexcept {
+    return phase.load(std::memory_order_acquire) != Phase::pending;
+  }
+  [[nodiscard]] bool failed() const noexcept {
+    return phase.load(std::memory_order_acquire) == Phase::failed;
+  }
   [[nodiscard]] const std::shared_ptr<Fault>& fault() const noexcept { return rare->fault; }
   Rare& edit_rare() {
     if (!rare) rare = std::make_unique<Rare>();

@@ -6,9 +6,13 @@
 
 namespace drover {
 
-const WorkerInfo& this_task::worker() { return detail::Worker::current_frame("this_task::worker").worker().info(); }
+const WorkerInfo& this_task::worker() {
+  return detail::Worker::current_frame("this_task::worker").worker().info();
+}
 
-int this_task::attempt() { return detail::Worker::current_frame("this_task::attempt").order().attempt_number; }
+int this_task::attempt() {
+  return detail::Worker::current_frame("this_task::attempt").order().attempt_number;
+}
 
 bool this_task::stop_requested() {
   return detail::Worker::current_frame("this_task::stop_requested").stop_requested();

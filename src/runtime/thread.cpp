@@ -35,8 +35,9 @@ Thread::Thread(const std::string& name, std::function<void()> body) : body_(std:
       this);
   pthread_attr_destroy(&attributes);
   if (error != 0) {
-    throw Error(fmt::format("cannot start the thread {}: {}. Ask for fewer threads, or raise ulimit -u or -v.",
-                            name, std::generic_category().message(error)));
+    throw Error(
+        fmt::format("cannot start the thread {}: {}. Ask for fewer threads, or raise ulimit -u or -v.", name,
+                    std::generic_category().message(error)));
   }
   constexpr std::size_t longest_name = 15;
   pthread_setname_np(handle_, name.substr(0, longest_name).c_str());

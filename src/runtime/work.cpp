@@ -29,7 +29,8 @@ void Task::describe(Order& order, ValueTable& values, int process) const {
 }
 
 void Task::on_start(Root& root, int started_on) {
-  if (worker.exchange(started_on) != started_on && cargo && cargo->locate) root.notify(*this, Record::located);
+  if (worker.exchange(started_on) != started_on && cargo && cargo->locate)
+    root.notify(*this, Record::located);
 }
 
 void Task::on_result(const Blob& result, Handles handles, ValueTable& values) {

@@ -59,7 +59,7 @@ struct Task final : TaskState, Work {
     Handles handles;
     std::shared_ptr<Value> store;
     std::string name;
-    int submitter = -1;  ///< The worker that holds the future of a nested task.
+    int submitter = -1;   ///< The worker that holds the future of a nested task.
     bool locate = false;  ///< That worker wants to know when it starts.
   };
 

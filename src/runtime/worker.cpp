@@ -42,7 +42,8 @@ Worker* Worker::current() noexcept { return this_worker; }
 
 Frame& Worker::current_frame(const char* caller) {
   if (this_worker == nullptr || this_worker->top_ == nullptr) {
-    throw Error(fmt::format("{} was called outside a task. Call it on the thread that runs the task.", caller));
+    throw Error(
+        fmt::format("{} was called outside a task. Call it on the thread that runs the task.", caller));
   }
   return *this_worker->top_;
 }
@@ -194,7 +195,9 @@ bool Worker::give_back(Predicate unwanted) {
 
 void Worker::stop(std::vector<AttemptId>& attempts) {
   std::ranges::sort(attempts);
-  const auto is_stopped = [&](const Order& order) { return std::ranges::binary_search(attempts, order.attempt); };
+  const auto is_stopped = [&](const Order& order) {
+    return std::ranges::binary_search(attempts, order.attempt);
+  };
   give_back([&](const Batch& /*batch*/, const Order& order) { return is_stopped(order); });
   for (const auto& batch : queue_) {
     for (Order& order : std::span(batch->orders).subspan(batch->next)) {
@@ -206,6 +209,7 @@ void Worker::stop(std::vector<AttemptId>& attempts) {
   for (Frame* frame = top_; frame != nullptr; frame = frame->below_) {
     if (!is_stopped(frame->order_)) continue;
     frame->stop_ = true;
+    if (const std::uint64_t awaited = frame->awaited_) put_record(outbox_, Record::cancel, awaited);
     if (frame->count > 0) frame->give_back_unstarted();
     put_record(outbox_, Record::started, frame->order_.attempt);
   }
@@ -237,7 +241,8 @@ Nanos Worker::tick(Nanos time) {
       top_->ship_finished();
       watching = watching || top_->has_items_left();
     }
-    if (!std::exchange(top_->stall_reported_, true)) put_record(outbox_, Record::stalled, top_->order_.attempt);
+    if (!std::exchange(top_->stall_reported_, true))
+      put_record(outbox_, Record::stalled, top_->order_.attempt);
   }
   lock.unlock();
   before_send();

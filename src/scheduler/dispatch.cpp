@@ -79,7 +79,8 @@ bool Scheduler::start_gang(Job& job) {
   }
   job.attempt = rules.members.front();
   for (std::size_t i = 0; i < chosen.size(); ++i) {
-    out_.send({.job = job, .worker = chosen[i], .attempt = rules.members[i], .host = hosts[i], .gang = chosen});
+    out_.send(
+        {.job = job, .worker = chosen[i], .attempt = rules.members[i], .host = hosts[i], .gang = chosen});
   }
   return true;
 }

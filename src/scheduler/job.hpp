@@ -60,10 +60,10 @@ enum class Ending : std::uint8_t { success, failure, timeout, cancelled, depende
 struct Rules {
   int retries = 0;
   Nanos timeout{0};
-  int gang = 0;             ///< How many workers start it together; 0 for an ordinary job.
-  bool repeatable = true;   ///< Cleared once it has done something that must not happen twice.
+  int gang = 0;                ///< How many workers start it together; 0 for an ordinary job.
+  bool repeatable = true;      ///< Cleared once it has done something that must not happen twice.
   WorkerId avoid = no_worker;  ///< Where the attempt before this one failed.
-  int losses = 0;           ///< Workers that died while they held it.
+  int losses = 0;              ///< Workers that died while they held it.
 
   // The rest is the scheduler's own.
   Gate gate;

@@ -96,8 +96,8 @@ void MpiNetwork::post(Message&& message) {
   sent_to_.at(peer) = true;
   seal(message, limits_.envelope);
   MPI_Request envelope = MPI_REQUEST_NULL;
-  check_mpi(MPI_Isend(message.body.data(), static_cast<int>(message.body.size()), MPI_BYTE, peer, envelope_tag,
-                      comm_, &envelope),
+  check_mpi(MPI_Isend(message.body.data(), static_cast<int>(message.body.size()), MPI_BYTE, peer,
+                      envelope_tag, comm_, &envelope),
             "MPI_Isend");
   if (message.payloads.empty()) {
     int done = 0;
@@ -215,8 +215,9 @@ std::vector<Bytes> MpiNetwork::exchange(const Bytes& mine) {
 /// Sends an empty envelope. An acknowledged one completes only when it, and so all before it, has arrived.
 void MpiNetwork::signal(int peer, bool acknowledged) {
   MPI_Request& request = outgoing_.emplace_back().requests.emplace_back();
-  check_mpi((acknowledged ? MPI_Issend : MPI_Isend)(nullptr, 0, MPI_BYTE, peer, envelope_tag, comm_, &request),
-            "MPI_Isend");
+  check_mpi(
+      (acknowledged ? MPI_Issend : MPI_Isend)(nullptr, 0, MPI_BYTE, peer, envelope_tag, comm_, &request),
+      "MPI_Isend");
 }
 
 template <class Condition>

@@ -39,7 +39,9 @@ class MpiNetwork final : public Network {
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
-  [[nodiscard]] bool usable_here() const override { return multiple_ || std::this_thread::get_id() == owner_; }
+  [[nodiscard]] bool usable_here() const override {
+    return multiple_ || std::this_thread::get_id() == owner_;
+  }
   [[nodiscard]] bool shared_by_threads() const override { return multiple_; }
   void send(Message&& message) override;
   std::optional<Message> receive() override;

@@ -42,7 +42,8 @@ EntryPoint entry_of(FunctionId id) {
   const std::scoped_lock lock(registry().mutex);
   if (id >= registry().entries.size()) {
     throw Error(fmt::format(
-        "this process has no function number {}. Load libraries that hold tasks on every rank, before run.", id));
+        "this process has no function number {}. Load libraries that hold tasks on every rank, before run.",
+        id));
   }
   return registry().entries[id];
 }

@@ -26,7 +26,8 @@ TEST(Dependency, FuturesArriveAsTheirValues) {
     EXPECT_EQ(pool.submit(total, text, parts).get(), 105'050);
     EXPECT_EQ(text.get().size(), 100'000U);
     EXPECT_EQ(pool.submit(total, text, parts).get(), 105'050);
-    EXPECT_THAT(pool.map(std::plus<long>(), numbers(2), pool.submit(increment, 9L)).collect(), ElementsAre(10, 11));
+    EXPECT_THAT(pool.map(std::plus<long>(), numbers(2), pool.submit(increment, 9L)).collect(),
+                ElementsAre(10, 11));
   });
 }
 
@@ -53,7 +54,8 @@ TEST(Dependency, AFailureReachesAllDependantsAndNamesTheFirstCause) {
     EXPECT_EQ(third.error().kind(), Failure::dependency);
     EXPECT_THAT(third.error().what(), AllOf(HasSubstr("task 1 threw"), HasSubstr("the first cause")));
     EXPECT_THAT(pool.submit({.after = {third}}, increment, 1L).error().what(), HasSubstr("task 1 threw"));
-    EXPECT_THAT(error_of([&] { pool.for_each(std::plus<long>(), numbers(100), first); }), HasSubstr("task 1 threw"));
+    EXPECT_THAT(error_of([&] { pool.for_each(std::plus<long>(), numbers(100), first); }),
+                HasSubstr("task 1 threw"));
   });
 }
 
@@ -75,14 +77,17 @@ TEST(Priority, HigherGoesFirstAndEqualsKeepTheirOrder) {
   drive([](Pool& pool) {
     Flags flags;
     const Flag release = flags.make();
-    const auto blocker = pool.submit({.worker = 0}, [](const Flag& flag) { flag.await(); }, release);
+    const auto blocker = pool.submit(
+        {.worker = 0}, [](const Flag& flag) { flag.await(); }, release);
     const auto counter = pool.local([] { return 0; });
     std::vector<Future<int>> futures;
     for (const double priority : {0.0, 2.5, -1.0, 2.5, 7.0}) {
-      futures.push_back(pool.submit({.priority = priority, .worker = 0}, [](int& n) { return n++; }, counter));
+      futures.push_back(pool.submit(
+          {.priority = priority, .worker = 0}, [](int& n) { return n++; }, counter));
     }
     release.raise();
-    EXPECT_THAT(pool.submit([](std::vector<int> turns) { return turns; }, futures).get(), ElementsAre(3, 1, 4, 2, 0));
+    EXPECT_THAT(pool.submit([](std::vector<int> turns) { return turns; }, futures).get(),
+                ElementsAre(3, 1, 4, 2, 0));
   });
 }
 
@@ -123,9 +128,11 @@ TEST(Nested, FuturesWorkInATaskAsTheyDoInTheDriver) {
       const auto text = this_task::submit([](long x) { return std::string(x, 'x'); }, first);
       std::string log = std::to_string(text.get().size());
       long sum = 0;
-      for (const auto& part : drover::as_completed({first, this_task::submit(increment, first)})) sum += part.get();
+      for (const auto& part : drover::as_completed({first, this_task::submit(increment, first)}))
+        sum += part.get();
       log += " " + std::to_string(sum);
-      log += " " + std::string(to_string(this_task::submit(increment, this_task::submit(fail)).error().kind()));
+      log +=
+          " " + std::string(to_string(this_task::submit(increment, this_task::submit(fail)).error().kind()));
       const auto polled = this_task::submit({.worker = this_task::worker().id}, increment, 1L);
       while (!polled.wait_for(1ms)) {
       }
@@ -157,10 +164,11 @@ TEST(Nested, CancellingAParentCancelsWhatItWaitsFor) {
     Flags flags;
     const Flag started = flags.make();
     const auto child = [](const Flag& flag) { return flag.raise(), until_stopped(); };
-    const auto parent = pool.submit([](auto f, const Flag& flag) { return this_task::submit(f, flag).get(); }, child, started);
+    const auto parent = pool.submit([](auto f, const Flag& flag) { return this_task::submit(f, flag).get(); },
+                                    child, started);
     started.await();
     parent.cancel();
-    if (pool.workers() == 1) pool.cancel_all();
+
     EXPECT_EQ(parent.get(), -1);
   });
 }

@@ -95,7 +95,8 @@ inline std::vector<Future<void>> occupy(Pool& pool, const Flag& release) {
   std::vector<Future<void>> blockers;
   blockers.reserve(pool.workers());
   for (int id = 0; id < pool.workers(); ++id) {
-    blockers.push_back(pool.submit({.worker = id}, [](const Flag& flag) { flag.await(); }, release));
+    blockers.push_back(pool.submit(
+        {.worker = id}, [](const Flag& flag) { flag.await(); }, release));
   }
   return blockers;
 }

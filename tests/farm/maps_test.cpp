@@ -25,7 +25,8 @@ TEST(Map, GivesEveryResultInOrder) {
     EXPECT_EQ(i, 300'000);
     EXPECT_THAT(pool.map(square, numbers(0)).collect(), testing::IsEmpty());
     EXPECT_THAT(pool.map(square, std::list<long>{3}).collect(), ElementsAre(9));
-    EXPECT_THAT(pool.map([](bool b) { return !b; }, std::vector{true, false}).collect(), ElementsAre(false, true));
+    EXPECT_THAT(pool.map([](bool b) { return !b; }, std::vector{true, false}).collect(),
+                ElementsAre(false, true));
   });
 }
 
@@ -34,8 +35,9 @@ TEST(Map, TakesItemsOfVaryingSizeExtraArgumentsAndOwnsATemporaryRange) {
     const auto word = [](long i) { return std::string(i % 50, static_cast<char>('a' + i % 26)); };
     std::vector<std::string> words;
     for (const long i : numbers(20'000)) words.push_back(word(i));
-    auto results = pool.map([](const std::string& s, const std::string& a, const std::string& b) { return a + s + b; },
-                            std::move(words), "<", pool.share(std::string(">")));
+    auto results =
+        pool.map([](const std::string& s, const std::string& a, const std::string& b) { return a + s + b; },
+                 std::move(words), "<", pool.share(std::string(">")));
     long i = 0;
     for (auto& result : results) ASSERT_EQ(result, "<" + word(i++) + ">");
     EXPECT_EQ(i, 20'000);
@@ -76,8 +78,8 @@ TEST(Map, AFailedItemThrowsWhenItIsReachedAndTheRestFollow) {
       if (i % 1000 != 777) {
         ASSERT_EQ(*item, i);
       } else {
-        EXPECT_THAT(error_of([&] { return *item; }),
-                    AllOf(HasSubstr("item " + std::to_string(i) + " "), HasSubstr("unlucky " + std::to_string(i))));
+        EXPECT_THAT(error_of([&] { return *item; }), AllOf(HasSubstr("item " + std::to_string(i) + " "),
+                                                           HasSubstr("unlucky " + std::to_string(i))));
       }
     }
     EXPECT_EQ(i, 20'000);
@@ -89,7 +91,8 @@ TEST(Map, AnEndlessRangeCanBeLeftAndWhatLiesAheadIsDropped) {
     for (const long result : pool.map(fail_on_sevens, std::views::iota(0L))) {
       if (result == 776) break;
     }
-    for (const int result : pool.map([](long i) { return i == 0 ? 0 : until_stopped(); }, std::views::iota(0L))) {
+    for (const int result :
+         pool.map([](long i) { return i == 0 ? 0 : until_stopped(); }, std::views::iota(0L))) {
       if (result == 0) break;
     }
     EXPECT_EQ(pool.everywhere(square, 2).front(), 4);
@@ -119,7 +122,9 @@ TEST(Map, ALongItemTrapsNeitherTheResultsBeforeItNorTheItemsAfterIt) {
     Flags flags;
     const Flag release = flags.make();
     const auto flat = [](long i, const Flag& flag) { return i == 60'001 ? flag.await(1) : void(), i; };
-    const auto text = [](long i, const Flag& flag) { return i == 60'001 ? flag.await(2) : void(), std::to_string(i); };
+    const auto text = [](long i, const Flag& flag) {
+      return i == 60'001 ? flag.await(2) : void(), std::to_string(i);
+    };
     long count = 0;
     for (const auto& outcome : pool.map_completed(flat, numbers(100'000), release)) {
       ASSERT_EQ(outcome.value(), static_cast<long>(outcome.index()));
@@ -143,7 +148,9 @@ TEST(Map, CancelAllEndsIt) {
 
 TEST(Map, CanBePinnedToOneWorker) {
   drive(two_or_more, [](Pool& pool) {
-    EXPECT_THAT(pool.map({.worker = 1}, [](long) { return this_task::worker().id; }, numbers(5000)).collect(),
+    EXPECT_THAT(pool.map(
+                        {.worker = 1}, [](long) { return this_task::worker().id; }, numbers(5000))
+                    .collect(),
                 testing::Each(1));
   });
 }
@@ -185,7 +192,8 @@ TEST(Reduce, FoldsInOrderAndUsesInitOnce) {
     std::string expected = ">";
     for (const long i : numbers(3001)) expected += std::to_string(i);
     const auto join = +[](std::string a, const std::string& b) { return a += b; };
-    EXPECT_EQ(pool.reduce([](long i) { return std::to_string(i); }, numbers(3001), std::string(">"), join), expected);
+    EXPECT_EQ(pool.reduce([](long i) { return std::to_string(i); }, numbers(3001), std::string(">"), join),
+              expected);
     EXPECT_THAT(error_of([&] { return pool.reduce(fail_on_sevens, numbers(50'000), 0L, std::plus<>()); }),
                 HasSubstr("unlucky 777 "));
   });
@@ -198,7 +206,8 @@ double block_sum(long first, long size) {
 }
 
 TEST(Reduce, HasTheBitsOfOneFixedTreeForAnyWorkersAndBatches) {
-  for (const Config& config : {Config{.threads = 1}, Config{.threads = 3}, Config{.schedule = drover::Schedule::round_robin}}) {
+  for (const Config& config :
+       {Config{.threads = 1}, Config{.threads = 3}, Config{.schedule = drover::Schedule::round_robin}}) {
     drive(config, [](Pool& pool) {
       constexpr long count = 20'011;
       double expected = 0.1;

@@ -31,7 +31,8 @@ TEST(Submit, RunsLambdasFunctionsAndStructs) {
     EXPECT_EQ(pool.submit(identity, 4).get(), 4);
     EXPECT_EQ(pool.submit(&thrice, 4).get(), 12);
     EXPECT_EQ(pool.submit(Scale{2.5, "m"}, 4).get(), "10m");
-    EXPECT_EQ(pool.submit([](auto a, const auto& b) { return a + b; }, "dro", std::string("ver")).get(), "drover");
+    EXPECT_EQ(pool.submit([](auto a, const auto& b) { return a + b; }, "dro", std::string("ver")).get(),
+              "drover");
     EXPECT_EQ(pool.submit([](auto f, int x) { return f(x); }, drover::Callable(twice), 5).get(), 10);
     const Particle particle{{1, 2, 3}, {{"charge", -1}}};
     EXPECT_EQ(pool.submit([](Particle p) { return p; }, particle).get(), particle);
@@ -64,10 +65,11 @@ TEST(Submit, AFailureNamesItsCauseAndPlaceAndOtherTasksGoOn) {
     const auto odd = pool.submit([] { throw 7; });
     const auto good = pool.submit(twice, 1);
     const drover::WorkerInfo where = bad.worker();
-    EXPECT_THAT([&] { bad.get(); },
-                ThrowsMessage<TaskError>(AllOf(HasSubstr("task 1 \"fit\""), HasSubstr("std::runtime_error: no convergence"),
-                                               HasSubstr("rank " + std::to_string(where.rank)),
-                                               HasSubstr(where.host), HasSubstr("attempt 1"))));
+    EXPECT_THAT(
+        [&] { bad.get(); },
+        ThrowsMessage<TaskError>(AllOf(
+            HasSubstr("task 1 \"fit\""), HasSubstr("std::runtime_error: no convergence"),
+            HasSubstr("rank " + std::to_string(where.rank)), HasSubstr(where.host), HasSubstr("attempt 1"))));
     EXPECT_EQ(bad.error().kind(), Failure::exception);
     EXPECT_THAT(odd.error().what(), HasSubstr("threw int: 7"));
     EXPECT_EQ(good.get(), 2);
@@ -84,7 +86,8 @@ TEST(Submit, WrongOptionsAreRefused) {
     EXPECT_THAT(refusal({.worker = -1}), HasSubstr("option worker"));
     EXPECT_THAT(refusal({.retries = -1}), HasSubstr("option retries"));
     EXPECT_THAT(refusal({.timeout = 0s}), HasSubstr("option timeout"));
-    EXPECT_THAT(refusal({.priority = std::numeric_limits<double>::quiet_NaN()}), HasSubstr("option priority"));
+    EXPECT_THAT(refusal({.priority = std::numeric_limits<double>::quiet_NaN()}),
+                HasSubstr("option priority"));
     EXPECT_THAT(refusal({.after = {Future<int>()}}), HasSubstr("empty future"));
     EXPECT_THAT(error_of([&] { pool.submit(static_cast<int (*)()>(nullptr)); }), HasSubstr("null"));
     EXPECT_THAT(error_of([] { return this_task::attempt(); }), HasSubstr("outside a task"));
@@ -239,7 +242,8 @@ TEST(MaxPending, BoundsTheUnfinishedTasks) {
 
 TEST(Schedule, FirstFreeTakesTheWorkerThatHasBeenFreeLongest) {
   drive(two_or_more, [](Pool& pool) {
-    for (int id = pool.workers() - 1; id >= 0; --id) EXPECT_EQ(pool.submit({.worker = id}, worker_id).get(), id);
+    for (int id = pool.workers() - 1; id >= 0; --id)
+      EXPECT_EQ(pool.submit({.worker = id}, worker_id).get(), id);
     for (int id = pool.workers() - 1; id >= 0; --id) EXPECT_EQ(pool.submit(worker_id).get(), id);
   });
 }
@@ -253,7 +257,8 @@ TEST(Schedule, RoundRobinDealsTasksAndItemsInAFixedCycle) {
     for (auto& future : futures) future = pool.submit(worker_id);
     int turn = 0;
     for (const auto& future : futures) ASSERT_EQ(future.get(), turn++ % workers);
-    for (const int id : pool.map([](long) { return worker_id(); }, numbers(3000))) ASSERT_EQ(id, turn++ % workers);
+    for (const int id : pool.map([](long) { return worker_id(); }, numbers(3000)))
+      ASSERT_EQ(id, turn++ % workers);
   });
 }
 
@@ -327,13 +332,14 @@ TEST(Run, HandlesAreErrorsOnceTheirPoolHasEnded) {
               shared = pool.share(1);
             }),
             0);
-  EXPECT_EQ(drover::run([&](Pool& pool) {
-              EXPECT_THAT(error_of([&] { future.get(); }), HasSubstr("after its pool had ended"));
-              EXPECT_THAT(error_of([&] { return *shared; }), HasSubstr("after its pool had ended"));
-              EXPECT_THAT(error_of([&] { pool.submit(identity, future); }), HasSubstr("after its pool had ended"));
-              EXPECT_THAT(error_of([&] { pool.submit(identity, shared); }), HasSubstr("after its pool had ended"));
-            }),
-            0);
+  EXPECT_EQ(
+      drover::run([&](Pool& pool) {
+        EXPECT_THAT(error_of([&] { future.get(); }), HasSubstr("after its pool had ended"));
+        EXPECT_THAT(error_of([&] { return *shared; }), HasSubstr("after its pool had ended"));
+        EXPECT_THAT(error_of([&] { pool.submit(identity, future); }), HasSubstr("after its pool had ended"));
+        EXPECT_THAT(error_of([&] { pool.submit(identity, shared); }), HasSubstr("after its pool had ended"));
+      }),
+      0);
 }
 
 TEST(PoolObject, MovesKeepsToItsOwnHandlesAndCancelsWhenDestroyed) {

@@ -34,7 +34,8 @@ struct Counted {
 };
 
 void await_none_alive(Pool& pool) {
-  while (std::ranges::max(pool.everywhere([] { return Counted::alive.load(); })) > 0) std::this_thread::yield();
+  while (std::ranges::max(pool.everywhere([] { return Counted::alive.load(); })) > 0)
+    std::this_thread::yield();
 }
 
 struct Solver {
@@ -53,7 +54,8 @@ TEST(Share, AHundredMegabytesUsedByAThousandTasksReachEachProcessOnce) {
     std::vector<Future<std::size_t>> futures(1000);
     for (auto& future : futures) future = pool.submit(size, shared);
     for (const auto& future : futures) ASSERT_EQ(future.get(), 100'000'000U);
-    EXPECT_THAT(pool.everywhere([](const Counted&) { return Counted::received.load(); }, shared), testing::Each(1));
+    EXPECT_THAT(pool.everywhere([](const Counted&) { return Counted::received.load(); }, shared),
+                testing::Each(1));
   });
 }
 
@@ -116,18 +118,22 @@ TEST(Store, ATaskSeesWhatWasStoredWhenItWasSubmitted) {
 
 TEST(Store, AMissingKeyOrTheWrongTypeIsAClearError) {
   drive([](Pool& pool) {
-    EXPECT_THAT(pool.submit(fetch_level).error().what(), HasSubstr("nothing was stored under the key \"level\""));
+    EXPECT_THAT(pool.submit(fetch_level).error().what(),
+                HasSubstr("nothing was stored under the key \"level\""));
     pool.store("other", 1);
-    EXPECT_THAT(pool.submit(fetch_level).error().what(), HasSubstr("nothing was stored under the key \"level\""));
+    EXPECT_THAT(pool.submit(fetch_level).error().what(),
+                HasSubstr("nothing was stored under the key \"level\""));
     pool.store("level", 1.5);
-    EXPECT_THAT(pool.submit(fetch_level).error().what(), HasSubstr("holds the type double, but was fetched as int"));
+    EXPECT_THAT(pool.submit(fetch_level).error().what(),
+                HasSubstr("holds the type double, but was fetched as int"));
   });
 }
 
 TEST(Store, AReplacedValueIsFreedEverywhere) {
   drive([](Pool& pool) {
     pool.store("model", Counted(5));
-    EXPECT_THAT(pool.everywhere([] { return this_task::fetch<Counted>("model").data; }), testing::Each("xxxxx"));
+    EXPECT_THAT(pool.everywhere([] { return this_task::fetch<Counted>("model").data; }),
+                testing::Each("xxxxx"));
     pool.store("model", 0);
     await_none_alive(pool);
   });
@@ -160,7 +166,8 @@ TEST(Local, AFailureToBuildItFailsTheTask) {
   drive([](Pool& pool) {
     const auto broken = pool.local([]() -> int { throw std::runtime_error("no licence"); });
     EXPECT_THAT(pool.submit([](int&) {}, broken).error().what(), HasSubstr("no licence"));
-    EXPECT_THAT(error_of([&] { pool.for_each([](long, int&) {}, numbers(10), broken); }), HasSubstr("no licence"));
+    EXPECT_THAT(error_of([&] { pool.for_each([](long, int&) {}, numbers(10), broken); }),
+                HasSubstr("no licence"));
   });
 }
 

@@ -74,7 +74,8 @@ template <class T>
 struct Argument<Future<T>> {
   using Held = Shared<T>;
   static constexpr bool travels() {
-    static_assert(!std::is_void_v<T>, "drover: a Future<void> has no value to pass. Write {.after = {future}}.");
+    static_assert(!std::is_void_v<T>,
+                  "drover: a Future<void> has no value to pass. Write {.after = {future}}.");
     return !std::is_void_v<T>;
   }
   static void send(Call& call, const Future<T>& future) { call.add_input(Access::handle(future)); }
@@ -115,7 +116,8 @@ inline constexpr bool is_future_argument<std::vector<Future<T>>> = true;
 
 template <class A, bool AsHandle, bool Constant>
 using Passed = decltype(Argument<A>::template pass<AsHandle>(
-    std::declval<std::conditional_t<Constant, const typename Argument<A>::Held, typename Argument<A>::Held>&>()));
+    std::declval<
+        std::conditional_t<Constant, const typename Argument<A>::Held, typename Argument<A>::Held>&>()));
 
 // The parameter types of a callable that has exactly one signature, else void.
 template <class R, class... P>
@@ -150,7 +152,8 @@ struct BindingOf<F, Fresh, std::index_sequence<I...>, Args...> {
 
   template <std::size_t Index, class H>
   static decltype(auto) pass(H& held) {
-    return Argument<std::tuple_element_t<Index, std::tuple<Args...>>>::template pass<as_handle<Index>()>(held);
+    return Argument<std::tuple_element_t<Index, std::tuple<Args...>>>::template pass<as_handle<Index>()>(
+        held);
   }
 
   /// Fires the assertion that says what is wrong with the call, if anything is.

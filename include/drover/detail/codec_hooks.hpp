@@ -72,18 +72,18 @@ template <class T>
 inline constexpr bool has_access = is_complete<cereal::access, std::remove_cv_t<T>>;
 
 /// `name(archive, value, rest...)` calls the member, through `cereal::access` if it is private.
-#define DROVER_MEMBER_HOOK(name)                                                          \
-  template <class A, class T, class... Rest>                                              \
-    requires has_access<T>                                                                \
-  auto call_##name(A& archive, T& value, Rest&&... rest)                                  \
+#define DROVER_MEMBER_HOOK(name)                                                                \
+  template <class A, class T, class... Rest>                                                    \
+    requires has_access<T>                                                                      \
+  auto call_##name(A& archive, T& value, Rest&&... rest)                                        \
       ->decltype(CerealAccess<T>::member_##name(archive, value, std::forward<Rest>(rest)...)) { \
     return CerealAccess<T>::member_##name(archive, value, std::forward<Rest>(rest)...);         \
-  }                                                                                       \
-  template <class A, class T, class... Rest>                                              \
-    requires(!has_access<T>)                                                              \
-  auto call_##name(A& archive, T& value, Rest&&... rest)                                  \
-      ->decltype(value.name(archive, std::forward<Rest>(rest)...)) {                      \
-    return value.name(archive, std::forward<Rest>(rest)...);                              \
+  }                                                                                             \
+  template <class A, class T, class... Rest>                                                    \
+    requires(!has_access<T>)                                                                    \
+  auto call_##name(A& archive, T& value, Rest&&... rest)                                        \
+      ->decltype(value.name(archive, std::forward<Rest>(rest)...)) {                            \
+    return value.name(archive, std::forward<Rest>(rest)...);                                    \
   }
 DROVER_MEMBER_HOOK(serialize)
 DROVER_MEMBER_HOOK(save)

@@ -131,8 +131,9 @@ struct MapCode {
 
   template <std::size_t... I>
   static void bind(Slice& slice, const Setup& setup, std::index_sequence<I...> /*indices*/) {
-    [&](auto&&... extra) { loop(slice, setup, extra...); }(
-        Bound::template pass<I + 1>(std::get<I>(setup.extra.values))...);
+    [&](auto&&... extra) {
+      loop(slice, setup, extra...);
+    }(Bound::template pass<I + 1>(std::get<I>(setup.extra.values))...);
   }
 
   static void run(Slice& slice) {
