@@ -26,7 +26,8 @@ Node::Node(Roster roster, std::unique_ptr<Network> network, int cores)
       process_(network_ ? network_->rank() : 0),
       cores_(cores),
       values_(std::make_shared<ValueTable>(*this)),
-      driver_port_(*this, {process_, Address::driver}) {
+      driver_port_(*this, {process_, Address::driver}),
+      lost_(roster_.processes().size()) {
   add_service(Channel::values, values_);
 }
 
@@ -68,6 +69,7 @@ Port& Node::port() {
 void Node::send(Message&& message) {
   if (message.from == Address{}) message.from.process = process_;
   if (message.to.process == process_) return route(std::move(message));
+  if (is_lost(message.to.process)) return;
   // Between runs no thread may touch the network. All that can be sent then is news of released values.
   if (!online_) return unsent_.push_back(std::move(message));
   ++traffic_;
@@ -132,6 +134,13 @@ bool Node::pump() {
 void Node::announce_release(std::uint64_t value) {
   for (const auto& each : services_) each->released(value);
   for (const auto& worker : workers_) worker->released(value);
+}
+
+void Node::announce_loss(int process) {
+  if (lost_[process].exchange(true)) return;
+  for (const auto& each : services_) each->lost(process);
+  for (const auto& worker : workers_) worker->lost(process);
+  driver_port_.wake();
 }
 
 void Node::post(Message&& message) {

@@ -66,6 +66,9 @@ class Node {
   /// Whether this process may have to pass values on to others.
   [[nodiscard]] bool sends_values() const noexcept { return process_ == 0 && roster_.processes().size() > 1; }
 
+  /// Whether a process has died. Every port's wait is woken when one does.
+  [[nodiscard]] bool is_lost(int process) const noexcept { return lost_[process].load(); }
+
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
 
   // These need the lock.
@@ -79,6 +82,8 @@ class Node {
   /// Whether a message waits for a service of this process.
   [[nodiscard]] bool has_mail() const noexcept { return !for_services_.empty(); }
   void announce_release(std::uint64_t value);
+  /// Tells the services and the ports, once, that a process has died.
+  void announce_loss(int process);
 
   // These do not.
 
@@ -126,6 +131,7 @@ class Node {
   std::uint64_t traffic_at_tick_ = 0;
   std::uint64_t requests_ = 0;  ///< Messages from the network for other services than the runtime's own.
 
+  std::vector<std::atomic<bool>> lost_;
   std::atomic<bool> online_ = false;
   std::atomic<int> busy_ = 0;
   std::atomic<Nanos> last_arrival_{Nanos(0)};

@@ -35,6 +35,7 @@ class Port {
 
   /// For the node.
   void deliver(Message&& message);
+  void wake() noexcept { bell_.ring(); }
 
  protected:
   /// Called with the node's lock held, before a message is sent.

@@ -36,6 +36,9 @@ class Service {
   /// The last handle to a value has gone, and the value had reached this process.
   virtual void released(std::uint64_t /*value*/) {}
 
+  /// A process has died. Messages to it are dropped from now on.
+  virtual void lost(int /*process*/) {}
+
   /// On the root: gate `index` of `owner`, for `after`. It must live as long as `owner`. Throws `Error` if
   /// there is no such gate.
   virtual Signal& gate(Value& /*owner*/, std::uint64_t /*index*/) { throw_garbled("it names no gate"); }
