@@ -10,5 +10,6 @@
 #include <drover/pool.hpp>
 #include <drover/run.hpp>
 #include <drover/shared.hpp>
+#include <drover/sink.hpp>
 #include <drover/task_options.hpp>
 #include <drover/this_task.hpp>

@@ -4,6 +4,7 @@
 #include <drover/detail/map_code.hpp>
 #include <drover/detail/task_code.hpp>
 #include <drover/mapped.hpp>
+#include <drover/sink.hpp>
 
 #include <memory>
 #include <string>
@@ -159,9 +160,19 @@ class Pool {
     }
   }
 
+  /// A `Sink` through which running tasks send values to `callback(value)`. That runs on the driver's thread
+  /// inside a call that waits, like the callbacks of futures.
+  template <class T, std::invocable<T> F>
+  [[nodiscard]] Sink<T> sink(F callback) {
+    return detail::Access::make<Sink<T>>(
+        open_sink(std::make_unique<detail::SinkCallback<T, F>>(std::move(callback))));
+  }
+
   /// Takes one submitted task that has ended and that no earlier `wait_one` took, waiting if need be, and
   /// runs its callbacks. Returns false if none is left.
   bool wait_one();
+  /// The same, but also returns false if no task ends within `limit`.
+  bool wait_one_for(Seconds limit);
   /// Returns when all submitted tasks and their callbacks are done. Throws no task's failure.
   void wait_all();
   /// Cancels every unfinished task and map.
@@ -215,6 +226,7 @@ class Pool {
   std::vector<detail::TaskRef> run_everywhere(const detail::Call& call, bool inline_result);
   detail::Handle share_bytes(detail::Writer&& bytes);
   detail::Handle share_recipe(detail::Call&& call);
+  detail::Handle open_sink(std::unique_ptr<detail::SinkReceiver> receiver);
   void store_handle(const std::string& key, const detail::Handle& value, const std::type_info& type);
 
   std::shared_ptr<detail::Engine> engine_;  ///< Null if `run` or a session owns it.

@@ -60,4 +60,7 @@ template <Driver F>
 /// Whether a launcher such as `mpirun` or `srun` started this process.
 [[nodiscard]] bool launched();
 
+/// The MPI that this program is linked to, such as "Open MPI v4.1.4". Empty in a build without MPI.
+[[nodiscard]] std::string mpi_library();
+
 }  // namespace drover

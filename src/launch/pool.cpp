@@ -50,6 +50,7 @@ void Pool::store_handle(const std::string& key, const detail::Handle& value, con
 }
 
 bool Pool::wait_one() { return root().wait_one(); }
+bool Pool::wait_one_for(Seconds limit) { return root().wait_one(detail::now() + detail::to_nanos(limit)); }
 void Pool::wait_all() { root().wait_all(); }
 void Pool::cancel_all() { root().cancel_all(); }
 std::size_t Pool::outstanding() const { return root().outstanding(); }

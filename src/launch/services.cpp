@@ -1,10 +1,11 @@
 #include <drover/error.hpp>
 
 #include "launch/engine.hpp"
+#include "sink/service.hpp"
 
 namespace drover::detail {
 
-void add_services(Node& /*node*/, const Config& config) {
+void add_services(Node& node, const Config& config) {
   const auto refuse = [](bool asked, const std::string& what) {
     if (asked) throw Error("this version of drover has no " + what + ". Leave that setting out.");
   };
@@ -13,6 +14,7 @@ void add_services(Node& /*node*/, const Config& config) {
   refuse(config.deadline.has_value(), "deadline");
   refuse(config.trace.has_value(), "trace");
   refuse(config.progress.value_or(false), "progress display");
+  if (node.process() == 0) node.add_service(Channel::sink, std::make_shared<SinkService>(node));
 }
 
 }  // namespace drover::detail

@@ -1,4 +1,5 @@
 #include <drover/error.hpp>
+#include <drover/run.hpp>
 
 #include <fmt/core.h>
 
@@ -11,16 +12,6 @@
 
 namespace drover::detail {
 namespace {
-
-/// The first words of the library's description, such as "Open MPI v4.1.4".
-std::string library_name() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  std::string name = text.data();
-  std::ranges::replace(name, '\t', ' ');
-  return name.substr(0, name.find_first_of(",\n"));
-}
 
 void finalize_mpi() {
   int finalized = 0;
@@ -46,9 +37,18 @@ std::unique_ptr<Network> join_world(const Launch& launch) {
         "{} processes were started by {}, but MPI sees a world of {}. The launcher belongs to another MPI: "
         "this "
         "program uses {}. Start it with that MPI's mpirun, or give srun the --mpi option that fits it.",
-        launch.size ? std::to_string(*launch.size) : "several", launch.launcher, size, library_name()));
+        launch.size ? std::to_string(*launch.size) : "several", launch.launcher, size, mpi_library()));
   }
   return std::make_unique<MpiNetwork>(MPI_COMM_WORLD);
 }
 
 }  // namespace drover::detail
+
+std::string drover::mpi_library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  std::string name = text.data();
+  std::ranges::replace(name, '\t', ' ');
+  return name.substr(0, name.find_first_of(",\n"));
+}

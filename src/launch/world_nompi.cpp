@@ -1,4 +1,5 @@
 #include <drover/error.hpp>
+#include <drover/run.hpp>
 
 #include <fmt/core.h>
 
@@ -15,3 +16,5 @@ std::unique_ptr<Network> join_world(const Launch& launch) {
 }
 
 }  // namespace drover::detail
+
+std::string drover::mpi_library() { return {}; }

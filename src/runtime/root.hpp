@@ -55,7 +55,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void cancel(TaskState& task) override;
   int locate(TaskState& task) override;
   void on_done(TaskState& task, std::unique_ptr<Callback> callback) override;
-  bool wait_one();
+  bool wait_one(Nanos deadline = never);
   void wait_all();
   void cancel_all();
   [[nodiscard]] std::size_t outstanding();
@@ -78,6 +78,12 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void fail(Signal& signal) { scheduler_.fail(signal); }
   /// Has the driver run `callback` in a call that waits, before those of tasks that end later.
   void post(std::unique_ptr<Callback> callback);
+  /// Whether the driver has left, so that no callback will run.
+  [[nodiscard]] bool is_ending() const noexcept { return ending_; }
+  /// False also while the driver polls, or is in a wait that callbacks must wait for.
+  [[nodiscard]] bool can_run_callbacks() const {
+    return !ending_ && !polling_ && (waiter_ == nullptr || waiter_->wants_callbacks || waiter_->done());
+  }
 
   void receive(Message& message) override;
   void settle() override;
@@ -145,6 +151,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   // root_driver.cpp
   bool wait(Lock& lock, Condition done, const Wait& how);
   void run_callback(Lock& lock);
+  void pump_for_poll();
   void cancel_everything();
 
   // root_ending.cpp
@@ -183,6 +190,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   std::size_t callbacks_left_ = 0;
   std::atomic<bool> needs_driver_ = false;
   bool in_callback_ = false;
+  bool polling_ = false;
   bool ending_ = false;      ///< The driver has left, so no callback may run.
   bool cancelling_ = false;  ///< Whatever is submitted is cancelled.
   const char* stopped_by_ = nullptr;

@@ -144,16 +144,20 @@ void Root::on_done(TaskState& task, std::unique_ptr<Callback> callback) {
   needs_driver_ = true;
 }
 
-bool Root::wait_one() {
+bool Root::wait_one(Nanos deadline) {
   Lock lock = node_.lock();
   const auto has_callback = [&] { return !in_callback_ && !due_.empty(); };
+  const auto is_late = [&] { return deadline != never && now() >= deadline; };
   for (;;) {
     wait(lock, [&] { return reportable_ended_ > 0 || reportable_pending_ == 0 || has_callback(); },
-         {.what = "in wait_one", .helps = false});
+         {.deadline = deadline, .what = "in wait_one", .helps = false});
     // What belongs to no task, or to one that has been taken already, runs on the way.
-    while (has_callback() && (due_.front().task == nullptr || reportable_ended_ == 0)) run_callback(lock);
+    while (has_callback() && (due_.front().task == nullptr || reportable_ended_ == 0)) {
+      run_callback(lock);
+      if (is_late()) return false;
+    }
     if (reportable_ended_ > 0) break;
-    if (reportable_pending_ == 0) return false;
+    if (reportable_pending_ == 0 || is_late()) return false;
   }
   --reportable_ended_;
   const TaskState* task = has_callback() ? due_.front().task : nullptr;
@@ -169,12 +173,18 @@ void Root::wait_all() {
 void Root::poll() {
   const Lock lock = node_.lock();
   check_running();
+  pump_for_poll();
+}
+
+void Root::pump_for_poll() {
+  polling_ = true;
   node_.pump();
+  polling_ = false;
 }
 
 std::size_t Root::outstanding() {
   const Lock lock = node_.lock();
-  node_.pump();
+  pump_for_poll();
   return outstanding_;
 }
 
