@@ -32,6 +32,7 @@ struct Config {
   std::optional<Seconds> deadline{};               ///< Stop cleanly this long after the start.
   std::optional<std::filesystem::path> trace{};    ///< A file for a timeline of the run.
   std::optional<bool> progress{};                  ///< Show progress on standard error.
+  std::optional<Seconds> longest_sleep{};          ///< Between two polls of a waiting rank.
 };
 
 }  // namespace drover

@@ -57,6 +57,9 @@ template <Driver F>
 /// Whether this is the process in which `run` calls the driver.
 [[nodiscard]] bool is_root();
 
+/// This process's rank under its launcher, or 0 without one. It works before `run`.
+[[nodiscard]] int process_rank();
+
 /// Whether a launcher such as `mpirun` or `srun` started this process.
 [[nodiscard]] bool launched();
 

@@ -64,6 +64,7 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   const Config& settings = agreement.config;
   const bool launched = network != nullptr;
   node_ = std::make_unique<Node>(std::move(agreement.roster), std::move(network), usable_cores());
+  if (settings.longest_sleep) node_->set_longest_nap(to_nanos(*settings.longest_sleep));
   control_ = &node_->add_service(Channel::control, std::make_shared<Control>(*node_));
   add_services(*node_, settings);
   if (node_->process() == 0) {

@@ -39,7 +39,9 @@ int detail::run(const Config& config, DriverRef driver) {
   return run_engine(config, driver, launch);
 }
 
-bool is_root() { return detail::find_launch().value_or(detail::Launch{}).rank == 0; }
+bool is_root() { return process_rank() == 0; }
+
+int process_rank() { return detail::find_launch().value_or(detail::Launch{}).rank; }
 
 bool launched() { return detail::find_launch().has_value(); }
 

@@ -131,6 +131,8 @@ Config detail::with_environment(Config config) {
        [](Seconds time) { return time >= Seconds(0); });
   read(config.trace, "DROVER_TRACE", "a path", path_from, any);
   read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);
+  read(config.longest_sleep, "DROVER_LONGEST_SLEEP", "a time above 0 and at most 1s, such as 5ms",
+       duration_from, [](Seconds time) { return time > Seconds(0) && time <= Seconds(1); });
   return config;
 }
 
@@ -139,7 +141,8 @@ Config detail::with_defaults(Config config, const Config& other) {
     ((config.*field = config.*field ? config.*field : other.*field), ...);
   };
   fill(&Config::threads, &Config::root_works, &Config::schedule, &Config::max_pending, &Config::isolate,
-       &Config::nice, &Config::journal, &Config::deadline, &Config::trace, &Config::progress);
+       &Config::nice, &Config::journal, &Config::deadline, &Config::trace, &Config::progress,
+       &Config::longest_sleep);
   return config;
 }
 

@@ -44,6 +44,7 @@ class Node {
   }
   /// Workers are added in the order of their slots. Destroying one ends its thread.
   void add_worker(std::unique_ptr<Service> worker) { workers_.push_back(std::move(worker)); }
+  void set_longest_nap(Nanos nap) noexcept { longest_nap_ = nap; }
   void start();
   /// Ends all threads. They must have no task left.
   void stop();
@@ -116,6 +117,7 @@ class Node {
   std::unique_ptr<Network> network_;
   int process_;
   int cores_;
+  Nanos longest_nap_ = default_longest_nap;
   std::shared_ptr<ValueTable> values_;
 
   Mutex mutex_;

@@ -82,7 +82,7 @@ void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
         held.lock();
         time = now();
       }
-      const Nanos nap = nap_after(time - std::max(since, last_arrival_.load()));
+      const Nanos nap = nap_after(time - std::max(since, last_arrival_.load()), longest_nap_);
       until = std::min(deadline, time + (bytes_in_flight_ > 0 ? std::min(nap, tick_period) : nap));
     }
     held.unlock();
@@ -138,8 +138,8 @@ Nanos Node::tick(Nanos time) {
   if (time < transfer_until_.load()) return time;
   // Quick while other ranks are asking this one for things, and otherwise in no hurry.
   const Nanos since_served = time - last_served_;
-  const Nanos nap =
-      std::min(since_served / 2 + 20us, std::max(tick_period, nap_after(time - last_arrival_.load())));
+  const Nanos nap = std::min({since_served / 2 + 20us, longest_nap_,
+                              std::max(tick_period, nap_after(time - last_arrival_.load(), longest_nap_))});
   return std::min(next, time + nap);
 }
 

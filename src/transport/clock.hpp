@@ -24,8 +24,12 @@ inline Nanos to_nanos(Seconds length) noexcept {
 /// How long a poller spins after the last sign of life: about a round trip over TCP.
 inline constexpr Nanos spin_time = 100us;
 
+inline constexpr Nanos default_longest_nap = 5ms;
+
 /// How long to sleep between polls when nothing has happened for `quiet`. The delay that this adds is a
 /// small share of the wait so far, and a long wait costs well under 1% of a core.
-inline Nanos nap_after(Nanos quiet) noexcept { return std::clamp<Nanos>(quiet / 16, 20us, 5ms); }
+inline Nanos nap_after(Nanos quiet, Nanos longest = default_longest_nap) noexcept {
+  return std::min(std::max<Nanos>(quiet / 16, 20us), longest);
+}
 
 }  // namespace drover::detail
