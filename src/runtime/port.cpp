@@ -14,13 +14,24 @@ void Port::send(Message&& message) {
   node_.settle();
 }
 
-std::optional<Message> Port::take(Channel channel) {
+template <class Predicate>
+std::optional<Message> Port::take_first(Predicate wanted) {
   const Lock lock(mail_mutex_);
-  const auto found = std::ranges::find(mail_, channel, &Message::channel);
+  const auto found = std::ranges::find_if(mail_, wanted);
   if (found == mail_.end()) return std::nullopt;
   std::optional<Message> message(std::move(*found));
   mail_.erase(found);
   return message;
+}
+
+std::optional<Message> Port::take(Channel channel) {
+  return take_first([&](const Message& message) { return message.channel == channel; });
+}
+
+std::optional<Message> Port::take_for_team(std::uint64_t key) {
+  return take_first([&](const Message& message) {
+    return message.channel == Channel::team && Reader(message.body.span()).get<std::uint64_t>() == key;
+  });
 }
 
 bool Port::wait(Condition done, Nanos deadline) {

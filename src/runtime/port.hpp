@@ -28,6 +28,9 @@ class Port {
 
   /// The oldest message on `channel`, if there is one.
   std::optional<Message> take(Channel channel);
+  /// The oldest message for the team with this key. Every message to a worker on `Channel::team` begins with
+  /// one, and the key alone says that its sender has returned.
+  std::optional<Message> take_for_team(std::uint64_t key);
 
   /// Waits until `done` holds, or `deadline` passes, which gives false. `done` is checked again whenever a
   /// message comes, and when the task is asked to stop.
@@ -44,6 +47,9 @@ class Port {
   Bell bell_;
 
  private:
+  template <class Predicate>
+  std::optional<Message> take_first(Predicate wanted);
+
   Node& node_;
   Address address_;
   Mutex mail_mutex_;

@@ -66,7 +66,7 @@ Order Order::read(AttemptId attempt, MessageReader& in) {
     order.host = in.get<AttemptId>();
     order.store = in.get<std::uint64_t>();
     order.name = in.text();
-    order.team_key = in.get<AttemptId>();
+    order.team_key = in.get<std::uint64_t>();
     order.team = in.blob().bytes;
   }
   return order;

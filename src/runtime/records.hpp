@@ -77,7 +77,7 @@ struct Order {
   AttemptId host = no_attempt;
   std::uint64_t store = 0;
   std::string_view name;
-  AttemptId team_key = no_attempt;  ///< The same for all members, and new for each attempt.
+  std::uint64_t team_key = 0;       ///< The same for all members, and higher for each team that starts.
   std::span<const std::byte> team;  ///< The members' ids, as `int`s.
 
   void write(Message& message) const;

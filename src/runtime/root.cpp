@@ -151,7 +151,7 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.attempt_number = work.attempt_number;
   order.host = assignment.host;
   if (!assignment.gang.empty()) {
-    order.team_key = work.attempt;
+    order.team_key = assignment.attempt == work.attempt ? ++teams_ : teams_;
     order.team = std::as_bytes(assignment.gang);
   }
   if (assignment.attempt == work.attempt) work.last_worker = assignment.worker;

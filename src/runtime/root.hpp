@@ -76,6 +76,12 @@ class Root final : public Service, public Host, private scheduler::Instructions 
 
   void open(Signal& signal) { scheduler_.open(signal); }
   void fail(Signal& signal) { scheduler_.fail(signal); }
+  /// Counts a worker as stuck, because it waits for one that is. `wait` says so in a deadlock's message; an
+  /// empty one undoes this.
+  void park(int worker, std::string wait) {
+    scheduler_.set_parked(worker, !wait.empty());
+    posts_[worker].parked = std::move(wait);
+  }
   /// Has the driver run `callback` in a call that waits, before those of tasks that end later.
   void post(std::unique_ptr<Callback> callback);
   /// Whether the driver has left, so that no callback will run.
@@ -112,6 +118,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
     std::uint64_t notices = 0;
     AttemptId waits_in = no_attempt;
     std::uint64_t awaited = 0;
+    std::string parked;
   };
   struct Due {
     const TaskState* task;
@@ -179,6 +186,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
 
   std::uint64_t tasks_ = 0;
   std::uint64_t maps_ = 0;
+  std::uint64_t teams_ = 0;
   std::uint64_t endings_ = 0;
   std::size_t outstanding_ = 0;
   std::size_t reportable_pending_ = 0;

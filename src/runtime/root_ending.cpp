@@ -52,6 +52,10 @@ std::string Root::describe_deadlock(const std::vector<Job*>& jobs) const {
     return fmt::format("the driver waits {}", task != nullptr ? "for " + task->label() : waiter_->how.what);
   });
   for (const Post& post : posts_) {
+    if (!post.parked.empty()) {
+      waits.add([&] { return post.parked; });
+      continue;
+    }
     const auto* work = static_cast<const Work*>(scheduler_.job_of(post.waits_in));
     if (work == nullptr) continue;
     waits.add([&] {

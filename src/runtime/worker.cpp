@@ -77,6 +77,7 @@ bool Worker::run_next(Nanos& time) {
   batch->begun = std::min(batch->begun, time);
   Frame frame(*this, std::move(batch), order, top_);
   top_ = &frame;
+  last_team_key_ = std::max(last_team_key_, order.team_key);
   if (order.announce) put_record(outbox_, Record::started, order.attempt);
   lock.unlock();
   node().attend();
@@ -87,6 +88,7 @@ bool Worker::run_next(Nanos& time) {
   try {
     run(frame);
     frame.finish_hooks(nullptr);
+    if (!order.team.empty() && !frame.stop_requested()) leave_team(frame);
   } catch (...) {
     failure = describe_current_exception();
     frame.finish_hooks(&*failure);
@@ -98,6 +100,8 @@ bool Worker::run_next(Nanos& time) {
   frame.report_end(failure ? &*failure : nullptr, time - started);
   top_ = frame.below_;
   lock.unlock();
+  while (!order.team.empty() && take_for_team(order.team_key)) {
+  }
   frame.result.truncate(0);
   frame.result.swap(spare_result_);
   if (last || time - flushed_at_ > flush_period) {
@@ -121,6 +125,23 @@ void Worker::run(Frame& frame) {
   if (order.count == 0 || code.items == nullptr) throw_garbled("an order names the wrong sort of function");
   frame.setup = {node().values().find(order.setup)};
   code.items(frame);
+}
+
+void Worker::leave_team(const Frame& frame) {
+  for (const int member : frame.team()) {
+    if (member == info_.id) continue;
+    Message message{.to = node().roster().address_of(member), .channel = Channel::team};
+    message.body.put(frame.order_.team_key);
+    send(std::move(message));
+  }
+}
+
+void Worker::deliver_to_team(Message&& message) {
+  const auto key = Reader(message.body.span()).get<std::uint64_t>();
+  const Lock lock(mutex_);
+  const Frame* frame = top_;
+  while (frame != nullptr && frame->order_.team_key != key) frame = frame->below_;
+  if (frame != nullptr || key > last_team_key_) deliver(std::move(message));
 }
 
 const EntryPoint& Worker::entry(FunctionId function) {
@@ -148,6 +169,7 @@ void Worker::before_send() {
 }
 
 void Worker::receive(Message& message) {
+  if (message.channel == Channel::team) return deliver_to_team(std::move(message));
   if (message.channel != Channel::tasks) return deliver(std::move(message));
   auto batch = std::make_shared<Batch>();
   batch->message = std::move(message);

@@ -47,6 +47,11 @@ class Worker final : public Service, public Port {
   /// Runs the next order if there is one, and returns whether there was.
   bool run_next(Nanos& time);
   void run(Frame& frame);
+  /// Tells the other members that this one has returned. Of a failure they hear through the root, which so
+  /// has the first cause before any of its consequences.
+  void leave_team(const Frame& frame);
+  /// Drops the message if its team has ended on this worker.
+  void deliver_to_team(Message&& message);
   const EntryPoint& entry(FunctionId function);
   void flush();
   /// Sends the outbox. Needs the node's lock.
@@ -64,6 +69,7 @@ class Worker final : public Service, public Port {
   Mutex mutex_;  ///< Guards the queue, the stack of frames, and the outbox. Taken after the node's lock.
   std::deque<std::shared_ptr<Batch>> queue_;
   Frame* top_ = nullptr;
+  std::uint64_t last_team_key_ = 0;
   Message outbox_;
   std::atomic<bool> quit_ = false;
 

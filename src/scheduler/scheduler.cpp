@@ -260,6 +260,13 @@ void Scheduler::resumed(WorkerId worker) {
   if (workers_[worker].waits_in != no_attempt) set_mode(workers_[worker], Worker::Mode::busy);
 }
 
+void Scheduler::set_parked(WorkerId worker, bool parked) {
+  using enum Worker::Mode;
+  Worker& target = workers_[worker];
+  if (target.waits_in == no_attempt && target.mode == (parked ? busy : stuck))
+    set_mode(target, parked ? stuck : busy);
+}
+
 void Scheduler::set_mode(Worker& worker, Worker::Mode mode) {
   using enum Worker::Mode;
   if (worker.mode == mode) return;

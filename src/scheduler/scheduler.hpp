@@ -69,6 +69,9 @@ class Scheduler {
   /// The attempt waits for a nested job, at the top of a stack of `depth` attempts.
   void waiting(AttemptId id, int depth, bool timed);
   void resumed(WorkerId worker);
+  /// Says whether a busy worker can do nothing until some stuck worker moves. It is then stuck too, but takes
+  /// no job.
+  void set_parked(WorkerId worker, bool parked);
   void lose(WorkerId worker);
   void tick(Nanos now);
 
@@ -87,6 +90,9 @@ class Scheduler {
   /// After `dispatch`: every worker is idle or waits without a limit, so only a new event can move things.
   [[nodiscard]] bool at_rest() const noexcept {
     return idle_count_ + stuck_count_ == alive_ && timers_.empty();
+  }
+  [[nodiscard]] bool is_stuck(WorkerId worker) const noexcept {
+    return workers_[worker].mode == Worker::Mode::stuck;
   }
   [[nodiscard]] int workers_alive() const noexcept { return alive_; }
   [[nodiscard]] bool round_robin() const noexcept { return round_robin_; }
