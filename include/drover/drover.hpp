@@ -12,4 +12,5 @@
 #include <drover/shared.hpp>
 #include <drover/sink.hpp>
 #include <drover/task_options.hpp>
+#include <drover/team.hpp>
 #include <drover/this_task.hpp>

@@ -2,6 +2,7 @@
 
 #include "launch/engine.hpp"
 #include "sink/service.hpp"
+#include "team/watch.hpp"
 
 namespace drover::detail {
 
@@ -15,6 +16,7 @@ void add_services(Node& node, const Config& config) {
   refuse(config.trace.has_value(), "trace");
   refuse(config.progress.value_or(false), "progress display");
   if (node.process() == 0) node.add_service(Channel::sink, std::make_shared<SinkService>(node));
+  if (node.process() == 0) node.add_service(Channel::team, std::make_shared<TeamWatch>(node));
 }
 
 }  // namespace drover::detail
