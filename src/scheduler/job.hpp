@@ -90,6 +90,7 @@ struct Job : Link<> {
   State state = State::unsubmitted;
   bool dealt = false;  ///< The pin comes from round robin, so a retry or a lost worker may undo it.
   bool cancel_requested = false;
+  bool screened = false;  ///< Once its gates are open, it waits for `pass` or `skip`.
 
   Rules& edit_rules() {
     if (!rules) {

@@ -56,7 +56,17 @@ void Scheduler::submit(Job& job, std::span<Gate* const> after, AttemptId parent)
   blocked_.push_back(job);
 }
 
+void Scheduler::pass(Job& job) {
+  withdraw(job);
+  job.screened = false;
+  make_ready(job);
+}
+
 void Scheduler::make_ready(Job& job) {
+  if (job.screened) {
+    job.state = Job::State::blocked;
+    return screened_.push_back(job);
+  }
   if (job.pin != no_worker && workers_[job.pin].mode == Worker::Mode::lost) {
     if (!job.dealt) return end(job, Ending::lost);
     job.pin = no_worker;
@@ -75,7 +85,7 @@ void Scheduler::withdraw(Job& job) {
     if (Family* family = guardian(job)) family->ready.erase(&job);
   } else if (job.state == Job::State::blocked) {
     job.unlink();
-    job.rules->needs.clear();
+    if (job.rules) job.rules->needs.clear();
   }
   job.state = Job::State::unsubmitted;
 }
@@ -389,7 +399,9 @@ std::vector<Job*> Scheduler::unassigned() const {
     jobs.push_back(&job);
     return false;
   };
-  for (Job* job = blocked_.front(); job != nullptr; job = blocked_.next(*job)) jobs.push_back(job);
+  for (const List<Job>* list : {&blocked_, &screened_}) {
+    for (Job* job = list->front(); job != nullptr; job = list->next(*job)) jobs.push_back(job);
+  }
   shared_.find(collect);
   retries_.find(collect);
   for (const Worker& worker : workers_) worker.pinned.find(collect);

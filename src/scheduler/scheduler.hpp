@@ -57,6 +57,13 @@ class Scheduler {
   /// Ends a job that no worker holds as a failure.
   void abandon(Job& job);
 
+  /// The first screened job whose gates are open, else null.
+  [[nodiscard]] Job* next_screened() const noexcept { return screened_.front(); }
+  /// Lets that job run.
+  void pass(Job& job);
+  /// Ends that job as a success, without running it.
+  void skip(Job& job) { end(job, Ending::success); }
+
   /// The attempt is running. Its timeout counts from here.
   void started(AttemptId id, Nanos now);
   /// The attempt is taking long, so nothing should queue behind it.
@@ -182,6 +189,7 @@ class Scheduler {
   ReadyQueue shared_;
   ReadyQueue retries_;
   List<Job> blocked_;
+  List<Job> screened_;
   std::uint64_t next_turn_ = 1;
 
   std::vector<Attempt> attempts_;
