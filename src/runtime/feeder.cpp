@@ -17,7 +17,9 @@ constexpr Nanos start_time = 2ms;
 
 std::shared_ptr<Value> share_recipe(ValueTable& values, Call& call) {
   call.arguments.put(call.function);
-  return values.share(std::move(call.arguments));
+  std::shared_ptr<Value> recipe = values.share(std::move(call.arguments));
+  recipe->role = Value::Role::recipe;
+  return recipe;
 }
 
 Feeder::Feeder(Root& root, StreamPlan&& plan, const TaskOptions& options)

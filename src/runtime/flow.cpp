@@ -69,7 +69,9 @@ void Piece::describe(Order& order, ValueTable& values, int process) const {
 void Piece::on_partial(std::uint32_t count, const Blob& results, Handles handles) {
   if (count >= span.count) throw_garbled("it has results for items that were not sent");
   Span rest = span.split(count);
-  flow->deliver({span.first, count, results.keep(), std::move(handles), nullptr, nullptr});
+  Run run{span.first, count, results.keep(), std::move(handles), nullptr, nullptr};
+  if (ledger) remember(run);
+  flow->deliver(std::move(run));
   span = std::move(rest);
   items = static_cast<std::uint32_t>(span.count);
   items_done += count;
@@ -111,6 +113,7 @@ void Piece::on_end(Root& /*root*/, std::shared_ptr<Fault> fault) {
   result.first = span.first;
   result.count = span.count;
   result.fault = std::move(fault);
+  if (ledger) remember(result);
   flow->deliver(std::move(result));
 }
 
@@ -134,8 +137,8 @@ Flow::Flow(Root& root, StreamPlan& plan, TaskOptions options, std::shared_ptr<Va
       result_size_(delivery_ == Delivery::folded ? 0 : static_cast<double>(plan.result_size)),
       result_size_varies_(result_size_ < 0),
       workers_(options_.worker ? 1 : root.roster().workers().size()),
-      one_by_one_(options_.timeout || options_.team || (root.scheduler().round_robin() && !options_.worker)) {
-}
+      one_by_one_(options_.timeout || options_.team || (root.scheduler().round_robin() && !options_.worker)),
+      memo_(root.memo()) {}
 
 void Flow::add(Block&& block) {
   if (block.count == 0) return;
@@ -145,6 +148,11 @@ void Flow::add(Block&& block) {
   lot->handles = std::move(block.bytes.handles);
   lot->bytes = Bytes(std::move(block.bytes));
   lot->ends = std::move(block.ends);
+  if (memo_ != nullptr) {
+    lot->entries.resize(block.count);
+    unknown_.push_back(lot);
+    if (key_) look_up();
+  }
   give_back({.lot = lot, .first = lot->first, .count = block.count});
 }
 
@@ -181,7 +189,8 @@ void Flow::replenish() {
     const bool room = window_used_ < window_bytes + bytes_per_worker * workers_;
     if (!again && !room && unresolved_ + runs_.size() >= 2 * workers_) return;
 
-    const std::uint64_t size = piece_size(backlog_.begin()->second);
+    const Span& next = backlog_.begin()->second;
+    const std::uint64_t size = memo_ != nullptr ? uniform_size(next) : piece_size(next);
     auto entry = backlog_.extract(backlog_.begin());
     Span span = entry.mapped();
     if (size < span.count) {
@@ -206,6 +215,7 @@ void Flow::submit(Span span) {
   piece.kind = &kind_;
   piece.items = static_cast<std::uint32_t>(span.count);
   piece.adopt(options_);
+  if (memo_ != nullptr) piece.open_ledger();
   if (span.suspect) piece.edit_rules().losses = 1;
   piece.charge = span.count * (span.lot->item_size + static_cast<std::size_t>(std::max(result_size_, 0.0)));
   piece.span = std::move(span);

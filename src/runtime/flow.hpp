@@ -17,7 +17,8 @@ struct Lot {
   Handles handles;
   std::vector<Block::End> ends;
   std::uint64_t first = 0;
-  std::size_t item_size = 0;  ///< The mean, if `ends` is not empty.
+  std::size_t item_size = 0;         ///< The mean, if `ends` is not empty.
+  std::vector<Memo::Entry> entries;  ///< One for each item, if there is a memo.
 };
 
 /// Consecutive items of one lot.
@@ -29,6 +30,9 @@ struct Span {
 
   [[nodiscard]] Bytes bytes() const;
   [[nodiscard]] std::span<const std::shared_ptr<Value>> handles() const;
+  [[nodiscard]] std::span<const Memo::Entry> entries() const {
+    return std::span(lot->entries).subspan(first - lot->first, count);
+  }
   /// Keeps the first `kept` items, and returns the rest.
   Span split(std::uint64_t kept);
 };
@@ -44,6 +48,9 @@ struct Piece final : Work {
   void on_unrepeatable(std::uint64_t index) override;
   void on_end(Root& root, std::shared_ptr<Fault> fault) override;
   void on_retire() override;
+  bool recall(Root& root) override;
+  [[nodiscard]] Memo::Key key_of(std::uint64_t item) const override;
+  void remember(const Run& run) const;
 
   void on_partial(std::uint32_t count, const Blob& results, Handles handles);
   /// Gives back the items from this index on.
@@ -94,6 +101,11 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void give_back(Span span);
   void deliver(Run run);
 
+  // In memo.cpp.
+  void identify();
+  void look_up();
+  [[nodiscard]] std::uint64_t uniform_size(const Span& span) const noexcept;
+
   Root& root_;
   std::uint64_t id_;
   FunctionId function_;
@@ -108,6 +120,10 @@ class Flow : public std::enable_shared_from_this<Flow> {
   bool result_size_varies_;
   std::size_t workers_;
   bool one_by_one_;
+
+  Memo* memo_;  ///< Null if there is none, or it can keep no item of this map.
+  std::optional<Memo::Key> key_;
+  std::vector<std::shared_ptr<Lot>> unknown_;  ///< Not yet looked up.
 
   std::map<std::uint64_t, Span> backlog_;
   std::uint64_t backlog_items_ = 0;

@@ -63,7 +63,14 @@ void Frame::finish_hooks(const std::string* failure) {
   if (thrown && failure == nullptr) std::rethrow_exception(thrown);
 }
 
+void Frame::report_effect() {
+  const Lock lock(worker_.mutex_);
+  put_record(worker_.outbox_, Record::effect, order_.attempt);
+  worker_.outbox_.body.put<std::uint64_t>(first + item());
+}
+
 void Frame::forbid_repeat() {
+  note_effect();
   if (std::exchange(unrepeatable_item_, item()) == item()) return;
   Lock lock(worker_.mutex_);
   if (count > 0) ship_finished();

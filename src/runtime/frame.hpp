@@ -59,6 +59,10 @@ class Frame final : public Slice {
 
   /// Tells the root that this task must not run again, because it is about to add to a sum.
   void forbid_repeat();
+  /// Tells the root that this task reads or writes something that changes, so that no later run skips it.
+  void note_effect() {
+    if (order_.watched && std::exchange(effect_item_, item()) != item()) report_effect();
+  }
 
   std::byte* flat_results(std::size_t size) override;
   void commit(std::uint32_t items) override;
@@ -70,6 +74,7 @@ class Frame final : public Slice {
 
   bool begin_slowly(std::uint32_t item) override;
   TaskHook& add_hook(std::unique_ptr<TaskHook> hook);
+  void report_effect();
   void finish_hooks(const std::string* failure);
   [[nodiscard]] std::uint32_t item() const noexcept { return progress_.load(std::memory_order_acquire); }
 
@@ -89,6 +94,7 @@ class Frame final : public Slice {
   std::atomic<std::uint64_t> awaited_ = 0;  ///< The nested task that it waits for, which is stopped with it.
   bool stall_reported_ = false;
   std::uint32_t unrepeatable_item_ = no_item;
+  std::uint32_t effect_item_ = no_item;
   std::vector<std::unique_ptr<TaskHook>> hooks_;
   std::vector<bool*> leases_;
 

@@ -49,6 +49,7 @@ TaskRef Nest::submit(Call&& call, const TaskOptions* options, bool inline_result
   worker_.node().values().check_own(call.arguments.handles);
   NestedCall nested;
   nested.id = ++next_id_;
+  nested.item = worker_.top_->first + worker_.top_->item();
   nested.function = call.function;
   nested.address = reinterpret_cast<std::uintptr_t>(call.address);
   nested.inline_result = inline_result;

@@ -79,6 +79,7 @@ struct NestedCall {
   };
 
   std::uint64_t id = 0;
+  std::uint64_t item = 0;  ///< The index of the item of a map that submits it.
   FunctionId function = 0;
   std::uint64_t address = 0;  ///< Only tells functions apart.
   bool inline_result = false;

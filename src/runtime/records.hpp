@@ -37,6 +37,7 @@ enum class Record : std::uint8_t {
   failed,   ///< What was thrown. For items, by the first that is not done.
   returned,
   unrepeatable,  ///< The index of the item that must not run again.
+  effect,        ///< The index of the item that has touched something that changes.
   submit,        ///< The nested task's id and call.
   waiting,       ///< See `Waiting`.
   resumed,
@@ -66,6 +67,7 @@ struct Order {
   FunctionId function = 0;
   bool movable = false;   ///< Another worker may run it instead.
   bool announce = false;  ///< The root wants to know when it starts.
+  bool watched = false;   ///< The root wants to know of its effects.
   bool stopped = false;   ///< Set by the worker, for a member of a team, which starts all the same.
   Blob arguments;
 

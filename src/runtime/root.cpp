@@ -69,6 +69,8 @@ void Root::read_record(Record record, std::uint64_t id, int worker, MessageReade
       return;
     }
     case Record::keep:
+      if (auto* work = static_cast<Work*>(scheduler_.job_of(id)); work != nullptr && work->ledger)
+        work->ledger->has_handles = true;
       try {
         kept_ = read_handles(in, node_.values());
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever decodes the result gets this error.
@@ -117,6 +119,11 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
     }
     case Record::unrepeatable:
       return work->on_unrepeatable(in.get<std::uint64_t>());
+    case Record::effect: {
+      const auto item = in.get<std::uint64_t>();
+      if (work->ledger) work->ledger->charge(item);
+      return;
+    }
     case Record::started:
       scheduler_.started(id, now());
       return node_.attend();
@@ -150,6 +157,8 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.announce = work.rules && work.rules->timeout > Nanos(0);
   order.attempt_number = work.attempt_number;
   order.host = assignment.host;
+  order.watched = work.ledger != nullptr;
+  if (work.ledger) work.ledger->debts.clear();
   if (!assignment.gang.empty()) {
     order.team_key = assignment.attempt == work.attempt ? ++teams_ : teams_;
     order.team = std::as_bytes(assignment.gang);
@@ -255,10 +264,10 @@ void Root::post(std::unique_ptr<Callback> callback) {
 void Root::add_flow(std::shared_ptr<Flow> flow) { flows_.push_back(std::move(flow)); }
 
 void Root::hand_out() {
-  if (!flows_.empty()) {
+  do {
     std::erase_if(flows_, [](const auto& flow) { return flow->dropped(); });
     for (const auto& flow : flows_) flow->replenish();
-  }
+  } while (memo_ != nullptr && screen());
   scheduler_.dispatch();
   if (unsent_.empty()) return;
   node_.values().settle();

@@ -107,6 +107,8 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void notify(Task& task, Record record);
   void add_flow(std::shared_ptr<Flow> flow);
   [[nodiscard]] std::uint64_t next_map_id() noexcept { return ++maps_; }
+  /// Null if there is none.
+  [[nodiscard]] Memo* memo() const noexcept { return memo_; }
   [[nodiscard]] FaultLog& faults() noexcept { return faults_; }
   /// Throws `Stopped` if the run is stopping.
   void check_running() const;
@@ -140,6 +142,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void retire(scheduler::Job& job) override { static_cast<Work&>(job).on_retire(); }
   Message& outbox(int worker);
   void hand_out();
+  bool screen();
   [[nodiscard]] std::shared_ptr<Fault> fault_of(const Work& work, scheduler::Ending ending,
                                                 const scheduler::Gate* cause) const;
   [[nodiscard]] std::string place_of(int worker) const;
@@ -169,6 +172,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   std::size_t drop_callbacks(Lock& lock);
 
   Node& node_;
+  Memo* memo_ = static_cast<Memo*>(node_.service(Channel::memo));
   std::shared_ptr<Anchor> anchor_;
   std::size_t max_pending_;
   FunctionId functions_at_start_;

@@ -35,6 +35,7 @@ TaskRef Root::submit(Call&& call, const TaskOptions* options, bool inline_result
   Task& task = make_task(call, options, inline_result, {++tasks_, std::move(store)});
   TaskRef ref(&task);
   task.reportable = true;
+  if (memo_ != nullptr) task.enrol(options);
   const double estimate = task.kind->nanos_per_item;
   start_task(task, call, options, no_attempt);
 

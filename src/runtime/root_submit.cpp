@@ -118,7 +118,7 @@ TaskRef Root::nested_task(std::uint64_t id) const {
 void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
   Reader description(in.blob().bytes);
   auto nested = decode<NestedCall>(description);
-  const auto* submitter = static_cast<const Work*>(scheduler_.job_of(parent));
+  auto* submitter = static_cast<Work*>(scheduler_.job_of(parent));
   if (submitter == nullptr) throw_garbled("a task that is not running submitted another");
 
   Call call;
@@ -153,6 +153,7 @@ void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
 
   Task& task = make_task(call, &options, nested.inline_result, {nested.id, submitter->store(), worker});
   nested_[task.id] = TaskRef(&task);
+  if (memo_ != nullptr) task.enrol(&options, submitter, nested.item);
   const bool unwanted = cancelling_ || submitter->cancel_requested;
   start_task(task, call, &options, parent);
   if (refusal && !task.ended()) {

@@ -39,7 +39,7 @@ void TaskState::set_result(const Blob& result, Handles handles, ValueTable& valu
     std::ranges::copy(result.bytes, small.begin());
     small_size = static_cast<std::uint8_t>(result.bytes.size());
   } else if (!value) {
-    value = std::make_shared<Value>(values.shared_from_this(), id);
+    value = std::make_shared<Value>(values.shared_from_this(), ValueTable::id_of_result(id));
   }
   if (value) value->fill(result.keep(), std::move(handles));
 }
@@ -129,7 +129,7 @@ void TaskRef::on_done(std::unique_ptr<Callback> callback) const {
 }
 
 void Call::add_input(const TaskRef& task) {
-  arguments.put(task.checked().id);
+  arguments.put(ValueTable::id_of_result(task.checked().id));
   inputs.push_back(task);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/memo.hpp"
 #include "runtime/node.hpp"
 
 namespace drover::detail {
@@ -112,6 +113,7 @@ std::shared_ptr<Value> ValueTable::share(Writer&& contents) {
   auto value = std::make_shared<Value>(shared_from_this(), next_id_++);
   Handles nested = std::move(contents.handles);
   value->fill(Bytes(std::move(contents)), std::move(nested));
+  if (auto* memo = static_cast<Memo*>(node().service(Channel::memo))) memo->inspect(*value);
   publish(value);
   return value;
 }

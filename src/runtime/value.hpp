@@ -15,6 +15,7 @@
 namespace drover::detail {
 
 class Node;
+struct ValueDigests;
 
 /// Immutable data that tasks refer to by id: a shared value, a local's recipe, or a task's result.
 /// It arrives as bytes, and is decoded once in a process, by the first thread that needs it.
@@ -36,6 +37,17 @@ class Value {
   const void* object(const ValueType& type);
   /// The encoding, made again from the object if it was dropped to save memory.
   Bytes bytes();
+  /// On the root: the values that its bytes refer to.
+  [[nodiscard]] const Handles& nested() const noexcept { return nested_; }
+
+  /// What its bytes stand for. Its maker says so on the root, before any task has it.
+  enum class Role : std::uint8_t {
+    data,
+    recipe,  ///< The call that builds a local, and then that function's number.
+    state,   ///< Something that changes, such as an array.
+  };
+  Role role = Role::data;
+  std::shared_ptr<ValueDigests> digests;  ///< The memo's own.
 
  private:
   friend ValueTable;
@@ -59,8 +71,12 @@ class Value {
 /// to another process once, and that process keeps it until the root says that the last handle has gone.
 class ValueTable final : public Service, public std::enable_shared_from_this<ValueTable> {
  public:
-  /// Ids from here up are of shared values and locals. A result has the id of its task.
-  static constexpr std::uint64_t first_shared_id = std::uint64_t{1} << 63U;
+  /// Ids from here up are of shared values and locals. No id looks like ordinary data, so that the memo can
+  /// find ids among a call's bytes.
+  static constexpr std::uint64_t first_shared_id = 0xD7A9'5EC3'0000'0000;
+  static constexpr std::uint64_t id_of_result(std::uint64_t task) noexcept {
+    return task ^ 0x1DB6'93E5'8C00'0000U;
+  }
 
   explicit ValueTable(Node& node) : node_(&node) {}
 

@@ -38,17 +38,21 @@ void Task::on_result(const Blob& result, Handles handles, ValueTable& values) {
   has_result = true;
 }
 
-void Task::on_end(Root& root, std::shared_ptr<Fault> fault) { root.end_task(*this, std::move(fault)); }
+void Task::on_end(Root& root, std::shared_ptr<Fault> fault) {
+  if (ledger && !fault) remember(*root.memo());
+  root.end_task(*this, std::move(fault));
+}
 
 void Task::on_retire() {
   cargo.reset();
   rules.reset();
+  ledger.reset();
   const TaskRef last = std::move(self);
 }
 
 const std::shared_ptr<Value>& Task::output(ValueTable& values) {
   if (!value) {
-    value = std::make_shared<Value>(values.shared_from_this(), id);
+    value = std::make_shared<Value>(values.shared_from_this(), ValueTable::id_of_result(id));
     if (has_result) value->fill(Bytes::copy_of(std::span(small).first(small_size)), {});
   }
   values.publish(value);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/memo.hpp"
 #include "runtime/records.hpp"
 #include "runtime/task_state.hpp"
 #include "runtime/value.hpp"
@@ -47,6 +48,13 @@ struct Work : scheduler::Job {
   /// Takes on what the options say about scheduling.
   void adopt(const TaskOptions& options);
 
+  // Only with a memo. In memo.cpp.
+  void open_ledger();
+  /// Takes its result from the memo, and returns whether that has it.
+  virtual bool recall(Root& root) = 0;
+  [[nodiscard]] virtual Memo::Key key_of(std::uint64_t item) const = 0;
+
+  std::unique_ptr<Ledger> ledger;
   std::unique_ptr<Mishap> mishap;
   std::int32_t last_worker = -1;
 };
@@ -73,6 +81,12 @@ struct Task final : TaskState, Work {
 
   /// The value of its result, for other tasks to take. Until it ends, that is empty.
   const std::shared_ptr<Value>& output(ValueTable& values);
+
+  /// Puts it in the memo's care. A nested task has the job that submitted it, and the index of that item.
+  void enrol(const TaskOptions* options, Work* parent = nullptr, std::uint64_t item = 0);
+  bool recall(Root& root) override;
+  [[nodiscard]] Memo::Key key_of(std::uint64_t /*item*/) const override { return ledger->entry.key; }
+  void remember(Memo& memo);
 
   FunctionId function = 0;
   std::unique_ptr<Cargo> cargo;

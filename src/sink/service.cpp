@@ -2,6 +2,7 @@
 
 #include <drover/pool.hpp>
 
+#include "runtime/frame.hpp"
 #include "runtime/root.hpp"
 #include "runtime/value.hpp"
 
@@ -35,6 +36,7 @@ void send_to_sink(const Handle& sink, Writer&& value) {
   if (!sink.value) throw Error("an empty Sink was used. Get one from pool.sink first.");
   sink.value->table().check_own(value.handles);
   Port& port = sink.value->table().node().port();
+  if (Frame* frame = port.frame()) frame->note_effect();
   Message message{.channel = Channel::sink};
   message.body.put(sink.value->id());
   // The driver cannot wait for itself.
@@ -73,6 +75,7 @@ class SinkService::Delivery final : public Callback {
 
 Handle SinkService::open(std::unique_ptr<SinkReceiver> receiver) {
   Handle handle{node_.values().share({})};
+  handle.value->role = Value::Role::state;
   std::vector<std::shared_ptr<SinkReceiver>> closed;
   const Lock lock = node_.lock();
   closed.swap(closed_);

@@ -17,6 +17,7 @@ enum class Channel : std::uint8_t {
   array,
   team,
   sink,
+  memo,
 };
 inline constexpr std::size_t channel_count = 16;
 

@@ -47,8 +47,11 @@ class Items<Item> {
 };
 
 // What a loop does with each result. `run(slice, next)` calls `next()` for each item that it may start.
+// `Sent` is what comes back from a slice of one item.
 
 struct DropResults {
+  using Sent = void;
+
   explicit DropResults(Reader& /*in*/) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
@@ -59,6 +62,8 @@ struct DropResults {
 
 template <class R>
 struct SendResults {
+  using Sent = R;
+
   explicit SendResults(Reader& /*in*/) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
@@ -79,6 +84,8 @@ struct SendResults {
 
 template <class T, class Op>
 struct FoldResults {
+  using Sent = std::pair<std::uint64_t, T>;
+
   explicit FoldResults(Reader& in) : op(decode_function<Op>(in)) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
@@ -140,7 +147,8 @@ struct MapCode {
     bind(slice, *static_cast<const Setup*>(lease_local(slice.setup)), std::index_sequence_for<Extra...>());
   }
 
-  static constexpr EntryPoint entry{.items = &run};
+  static constexpr EntryPoint entry{.items = &run,
+                                    .signature = signature_of<F, typename Results::Sent, Item, Extra...>};
 };
 
 }  // namespace drover::detail

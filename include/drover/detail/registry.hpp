@@ -13,11 +13,26 @@ class Slice;
 /// A function's number, which is the same in every process of one build.
 using FunctionId = std::uint32_t;
 
-/// The compiled ways into user code. Exactly one is set.
+/// What is known of a function in any build, whatever it is called there.
+struct Signature {
+  const std::type_info* types = nullptr;
+  bool is_plain = false;  ///< Its calls start with its address.
+};
+
+template <std::size_t ResultSize, class... Types>
+struct TypesOf {};
+
+template <class F, class Result, class... Args>
+inline constexpr Signature signature_of{
+    &typeid(TypesOf<sizeof(std::conditional_t<std::is_void_v<Result>, char, Result>), Result, Args...>),
+    std::is_pointer_v<F>};
+
+/// The compiled ways into user code, of which exactly one is set.
 struct EntryPoint {
   void (*task)(Reader& arguments, Writer& result) = nullptr;
   void (*items)(Slice& slice) = nullptr;
   std::shared_ptr<void> (*local)(Reader& arguments) = nullptr;
+  Signature signature{};
 };
 
 FunctionId register_entry(const EntryPoint& entry, const std::type_info& type);

@@ -31,7 +31,7 @@ struct TaskCode {
     }
   }
 
-  static constexpr EntryPoint entry{.task = &run};
+  static constexpr EntryPoint entry{.task = &run, .signature = signature_of<F, Result, Args...>};
 };
 
 template <class F, class... Args>
@@ -55,7 +55,8 @@ struct LocalCode {
     return {instance, std::addressof(instance->object)};
   }
 
-  static constexpr EntryPoint entry{.local = &build};
+  static constexpr EntryPoint entry{.local = &build,
+                                    .signature = signature_of<F, typename Code::Result, Args...>};
 };
 
 /// Whoever can start a task: a pool for its driver, or a worker for the task that it runs.
