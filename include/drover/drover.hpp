@@ -2,6 +2,7 @@
 
 // Everything but <drover/mpi.hpp> and <drover/eigen.hpp>.
 
+#include <drover/array.hpp>
 #include <drover/callable.hpp>
 #include <drover/config.hpp>
 #include <drover/error.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <drover/array.hpp>
 #include <drover/config.hpp>
 #include <drover/detail/map_code.hpp>
 #include <drover/detail/task_code.hpp>
@@ -166,6 +167,20 @@ class Pool {
   [[nodiscard]] Sink<T> sink(F callback) {
     return detail::Access::make<Sink<T>>(
         open_sink(std::make_unique<detail::SinkCallback<T, F>>(std::move(callback))));
+  }
+
+  /// A new `Array`, with every chunk unwritten.
+  template <class T>
+  [[nodiscard]] Array<T> array(std::size_t chunks, std::size_t chunk_size,
+                               const ArrayOptions<T>& options = {}) {
+    return detail::Access::make<Array<T>>(detail::make_array(
+        root(), detail::make_shape(chunks, chunk_size, options.fill), {options.owner, options.spread}));
+  }
+  /// An `Array` from a `.npy` of the same type. Chunk `i` is NumPy's `a[i]`, flattened, and counts as put.
+  template <class T>
+  [[nodiscard]] Array<T> load_array(const std::filesystem::path& path, const ArrayOptions<T>& options = {}) {
+    return detail::Access::make<Array<T>>(detail::load_array(
+        root(), path, detail::make_shape(0, 0, options.fill), {options.owner, options.spread}));
   }
 
   /// Takes one submitted task that has ended and that no earlier `wait_one` took, waiting if need be, and

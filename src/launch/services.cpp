@@ -1,5 +1,6 @@
 #include <drover/error.hpp>
 
+#include "array/service.hpp"
 #include "launch/engine.hpp"
 #include "sink/service.hpp"
 #include "team/watch.hpp"
@@ -15,6 +16,7 @@ void add_services(Node& node, const Config& config) {
   refuse(config.deadline.has_value(), "deadline");
   refuse(config.trace.has_value(), "trace");
   refuse(config.progress.value_or(false), "progress display");
+  node.add_service(Channel::array, std::make_shared<ArrayService>(node, config.isolate.value_or(false)));
   if (node.process() == 0) node.add_service(Channel::sink, std::make_shared<SinkService>(node));
   if (node.process() == 0) node.add_service(Channel::team, std::make_shared<TeamWatch>(node));
 }
