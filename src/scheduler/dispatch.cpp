@@ -108,6 +108,7 @@ void Scheduler::serve_waiters() {
   for (Worker* worker = waiters_.front(); worker != nullptr;) {
     const std::shared_ptr<Family>& family = find(worker->waits_in)->family;
     Worker* next = waiters_.next(*worker);
+    if (!family) worker->Link<Waits>::unlink();
     const bool served = family && serve_from(*family, *worker);
     // A gang may have taken the next waiter too.
     worker = served && next != nullptr && next->waits_in == no_attempt ? waiters_.front() : next;

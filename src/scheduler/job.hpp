@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -48,9 +49,11 @@ struct RunsEarlier {
 /// The ready descendants of a running attempt: all that its worker may run while it waits.
 struct Family {
   std::shared_ptr<Family> parent;
-  std::set<Family*> children;  ///< Those of descendants that are running.
+  std::map<AttemptId, Family*> children;  ///< Those of descendants that are running.
   std::set<Job*, RunsEarlier> ready;
   AttemptId attempt = no_attempt;  ///< None once it has ended and `parent` has inherited the rest.
+  bool watched =
+      true;  ///< A waiter here or above may have found nothing, and must hear of the next ready job.
 };
 
 /// How a job ended.

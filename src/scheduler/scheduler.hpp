@@ -25,7 +25,7 @@ class Instructions {
  public:
   virtual ~Instructions() = default;
   virtual void send(const Assignment& assignment) = 0;
-  /// Give the attempt back if it has not started, else ask it to stop.
+  /// Give the attempt back if it has not started, else ask it to stop and answer `started`.
   virtual void stop(WorkerId worker, AttemptId attempt) = 0;
   /// Called once for each job. `cause` is the gate that failed, for `Ending::dependency`.
   virtual void resolve(Job& job, Ending ending, const Gate* cause) = 0;
@@ -96,7 +96,7 @@ class Scheduler {
   [[nodiscard]] bool all_idle() const noexcept { return idle_count_ == alive_; }
   /// After `dispatch`: every worker is idle or waits without a limit, so only a new event can move things.
   [[nodiscard]] bool at_rest() const noexcept {
-    return idle_count_ + stuck_count_ == alive_ && timers_.empty();
+    return idle_count_ + stuck_count_ == alive_ && timers_.empty() && stopping_count_ == 0;
   }
   [[nodiscard]] bool is_stuck(WorkerId worker) const noexcept {
     return workers_[worker].mode == Worker::Mode::stuck;
@@ -109,6 +109,13 @@ class Scheduler {
   struct Pinned;
   struct Waits;
 
+  /// A worker's word that it waits. It holds until the worker resumes or ends an attempt.
+  struct Report {
+    AttemptId attempt = no_attempt;
+    int depth = 0;
+    bool timed = false;
+  };
+
   struct Worker : Link<Room>, Link<Pinned>, Link<Waits> {
     enum class Mode : std::uint8_t { idle, busy, waiting, stuck, lost };
 
@@ -118,6 +125,7 @@ class Scheduler {
     int held = 0;
     Nanos load{0};
     AttemptId waits_in = no_attempt;
+    Report report;
     ReadyQueue pinned;
   };
 
@@ -127,6 +135,7 @@ class Scheduler {
     WorkerId worker = no_worker;
     Nanos cost{0};
     bool started = false;
+    bool stopping = false;  ///< It has been asked to stop, and the worker has not answered.
     std::optional<Nanos> deadline;
     std::shared_ptr<Family> family;
   };
@@ -138,13 +147,16 @@ class Scheduler {
   };
 
   // scheduler.cpp: the life of a job.
-  [[nodiscard]] const Attempt* find(AttemptId id) const noexcept;
-  Attempt* find(AttemptId id) noexcept;
   void make_ready(Job& job);
   void withdraw(Job& job);
   void end(Job& job, Ending ending, const Gate* cause = nullptr);
   void decide(Gate& gate, bool opened, std::vector<Outcome>& doomed);
   void end_dependants(std::vector<Outcome>& doomed);
+
+  // attempts.cpp: what workers hold, and what they say about it.
+  [[nodiscard]] const Attempt* find(AttemptId id) const noexcept;
+  Attempt* find(AttemptId id) noexcept;
+  AttemptId open_attempt(Job& job, Worker& worker, Nanos cost);
   void close_attempt(AttemptId id, Ending ending);
   void condemn(Job& job, Ending ending);
   void stop_attempts(Job& job);
@@ -152,12 +164,12 @@ class Scheduler {
   Job& free_attempt(AttemptId id);
   void set_mode(Worker& worker, Worker::Mode mode);
   void refresh(Worker& worker);
+  void heed_report(Worker& worker);
 
   // dispatch.cpp: who gets which ready job.
   ReadyQueue& queue_of(const Job& job);
   [[nodiscard]] static Nanos cost_of(const Job& job) noexcept;
   [[nodiscard]] static bool fits(const Worker& worker, Nanos cost) noexcept;
-  AttemptId open_attempt(Job& job, Worker& worker, Nanos cost);
   void assign(Job& job, Worker& worker, Nanos cost);
   bool start_gang(Job& job);
   bool place_retries();
@@ -170,6 +182,7 @@ class Scheduler {
   std::shared_ptr<Family> family_of(AttemptId id);
   static Family* guardian(Job& job);
   static void dissolve(Family& family);
+  void offer(Family& family, Job& job);
   bool serve_from(Family& family, Worker& worker);
 
   Instructions& out_;
@@ -178,12 +191,13 @@ class Scheduler {
   List<Worker, Room> idle_;    ///< Longest free first.
   List<Worker, Room> hungry_;  ///< Busy with short jobs, and under the budget.
   List<Worker, Pinned> with_pinned_;
-  List<Worker, Waits> waiters_;
+  List<Worker, Waits> waiters_;  ///< Only those for which there may be a job.
   int alive_ = 0;
   int processes_alive_ = 0;
   int idle_count_ = 0;
   int waiting_count_ = 0;
   int stuck_count_ = 0;
+  int stopping_count_ = 0;
   std::size_t cursor_ = 0;
 
   ReadyQueue shared_;
