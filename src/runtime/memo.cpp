@@ -9,20 +9,20 @@
 
 namespace drover::detail {
 
-const Ledger::Debt& Ledger::charge(std::uint64_t item) {
+const MemoLedger::Debt& MemoLedger::charge(std::uint64_t item) {
   Debt& debt = debts[item];
   if (!debt) debt = std::make_shared<std::size_t>(0);
   ++*debt;
   return debt;
 }
 
-bool Ledger::is_clear(std::uint64_t item) const {
+bool MemoLedger::is_clear(std::uint64_t item) const {
   const auto debt = debts.find(item);
   return !has_handles && (debt == debts.end() || *debt->second == 0);
 }
 
 void Work::open_ledger() {
-  ledger = std::make_unique<Ledger>();
+  ledger = std::make_unique<MemoLedger>();
   screened = true;
 }
 

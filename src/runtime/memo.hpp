@@ -64,7 +64,7 @@ class Memo : public Service {
 };
 
 /// What decides whether the memo may have a job's results.
-struct Ledger {
+struct MemoLedger {
   /// Counts what a skipped task would leave undone: its effects, and nested tasks that the memo lacks.
   using Debt = std::shared_ptr<std::size_t>;
 

@@ -54,7 +54,7 @@ struct Work : scheduler::Job {
   virtual bool recall(Root& root) = 0;
   [[nodiscard]] virtual Memo::Key key_of(std::uint64_t item) const = 0;
 
-  std::unique_ptr<Ledger> ledger;
+  std::unique_ptr<MemoLedger> ledger;
   std::unique_ptr<Mishap> mishap;
   std::int32_t last_worker = -1;
 };

@@ -148,7 +148,7 @@ struct MapCode {
   }
 
   static constexpr EntryPoint entry{.items = &run,
-                                    .signature = signature_of<F, typename Results::Sent, Item, Extra...>};
+                                    .prototype = prototype_of<F, typename Results::Sent, Item, Extra...>};
 };
 
 }  // namespace drover::detail

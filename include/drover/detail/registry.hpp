@@ -14,7 +14,7 @@ class Slice;
 using FunctionId = std::uint32_t;
 
 /// What is known of a function in any build, whatever it is called there.
-struct Signature {
+struct Prototype {
   const std::type_info* types = nullptr;
   bool is_plain = false;  ///< Its calls start with its address.
 };
@@ -23,7 +23,7 @@ template <std::size_t ResultSize, class... Types>
 struct TypesOf {};
 
 template <class F, class Result, class... Args>
-inline constexpr Signature signature_of{
+inline constexpr Prototype prototype_of{
     &typeid(TypesOf<sizeof(std::conditional_t<std::is_void_v<Result>, char, Result>), Result, Args...>),
     std::is_pointer_v<F>};
 
@@ -32,7 +32,7 @@ struct EntryPoint {
   void (*task)(Reader& arguments, Writer& result) = nullptr;
   void (*items)(Slice& slice) = nullptr;
   std::shared_ptr<void> (*local)(Reader& arguments) = nullptr;
-  Signature signature{};
+  Prototype prototype{};
 };
 
 FunctionId register_entry(const EntryPoint& entry, const std::type_info& type);

@@ -31,7 +31,7 @@ struct TaskCode {
     }
   }
 
-  static constexpr EntryPoint entry{.task = &run, .signature = signature_of<F, Result, Args...>};
+  static constexpr EntryPoint entry{.task = &run, .prototype = prototype_of<F, Result, Args...>};
 };
 
 template <class F, class... Args>
@@ -56,7 +56,7 @@ struct LocalCode {
   }
 
   static constexpr EntryPoint entry{.local = &build,
-                                    .signature = signature_of<F, typename Code::Result, Args...>};
+                                    .prototype = prototype_of<F, typename Code::Result, Args...>};
 };
 
 /// Whoever can start a task: a pool for its driver, or a worker for the task that it runs.
