@@ -63,7 +63,7 @@ void Root::collect_gates(std::span<const TaskRef> inputs, std::span<const Prereq
 }
 
 Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result, Origin origin) {
-  auto task = std::make_unique<Task>();
+  auto* task = new (anchor_->slab.take(sizeof(Task))) Task;
   task->id = origin.id;
   task->anchor = anchor_;
   task->inline_result = inline_result;
@@ -74,7 +74,7 @@ Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result
       arguments.handles.empty() && arguments.size() <= task->small.size()) {
     std::ranges::copy(arguments.span(), task->small.begin());
     task->small_size = static_cast<std::uint8_t>(arguments.size());
-    return *task.release();
+    return *task;
   }
 
   task->cargo = std::make_unique<Task::Cargo>();
@@ -94,7 +94,7 @@ Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result
       if (const auto& owner = Access::handle(prerequisite).owner.value) cargo.handles.push_back(owner);
     }
   }
-  return *task.release();
+  return *task;
 }
 
 /// The caller holds a reference to the task.

@@ -64,7 +64,7 @@ TaskRef::TaskRef(TaskState* state) noexcept : state_(state) {
 }
 
 void TaskRef::release(TaskState* state) noexcept {
-  if (state->references.fetch_sub(1, std::memory_order_acq_rel) == 1) delete state;
+  if (state->references.fetch_sub(1, std::memory_order_acq_rel) == 1) state->destroy();
 }
 
 TaskState& TaskRef::checked() const {
@@ -98,7 +98,7 @@ const TaskError& TaskRef::error() const {
 }
 
 const void* TaskRef::result(const ValueType* type) const {
-  if (!ok()) throw TaskError(state_->fault()->error);
+  if (await(*this).failed()) throw TaskError(look_at(*state_->fault()));
   return type == nullptr ? state_->small.data() : state_->value->object(*type);
 }
 

@@ -11,6 +11,7 @@
 
 #include "runtime/fault.hpp"
 #include "runtime/roster.hpp"
+#include "runtime/slab.hpp"
 #include "runtime/sync.hpp"
 
 namespace drover::detail {
@@ -50,6 +51,7 @@ struct Anchor {
   [[nodiscard]] Host& checked() const;
 
   std::atomic<Host*> host;
+  Slab slab;  ///< For the root's tasks, which may outlive it.
 };
 
 struct Completions::State {
@@ -73,6 +75,8 @@ struct TaskState {
   TaskState(const TaskState&) = delete;
   TaskState& operator=(const TaskState&) = delete;
   virtual ~TaskState() = default;
+  /// Called when the last reference has gone.
+  virtual void destroy() noexcept { delete this; }
 
   [[nodiscard]] bool ended() const noexcept {
     return phase.load(std::memory_order_acquire) != Phase::pending;

@@ -12,6 +12,12 @@ void Work::adopt(const TaskOptions& options) {
   if (options.team) edit_rules().gang = *options.team;
 }
 
+void Task::destroy() noexcept {
+  const std::shared_ptr<Anchor> owner = std::move(anchor);
+  this->~Task();
+  owner->slab.give_back(this, sizeof(Task));
+}
+
 void Task::describe(Order& order, ValueTable& values, int process) const {
   order.task = id;
   order.function = function;

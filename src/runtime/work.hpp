@@ -71,6 +71,7 @@ struct Task final : TaskState, Work {
     bool locate = false;  ///< That worker wants to know when it starts.
   };
 
+  void destroy() noexcept override;
   [[nodiscard]] std::string label() const override { return task_label(id, cargo ? cargo->name : ""); }
   void describe(Order& order, ValueTable& values, int process) const override;
   [[nodiscard]] std::shared_ptr<Value> store() const override { return cargo ? cargo->store : nullptr; }

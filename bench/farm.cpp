@@ -1,0 +1,152 @@
+// Measures one case of the farm and prints one number. scripts/bench runs it in turn with its baseline.
+
+#include <drover/drover.hpp>
+
+#include <sys/resource.h>
+
+#include <map>
+#include <numeric>
+#include <thread>
+
+#include "bench/report.hpp"
+
+namespace {
+
+using drover::Pool;
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+const auto empty = [](long i) { return i; };
+
+void compute_for(std::chrono::nanoseconds time) {
+  for (const auto end = Clock::now() + time; Clock::now() < end;) {
+  }
+}
+
+void check_sum(long sum, long count) {
+  if (sum != count * (count - 1) / 2) throw std::runtime_error("the results are wrong");
+}
+
+double map_items(Pool& pool, long count) {
+  long sum = 0;
+  const double time = bench::seconds([&] {
+    for (const long result : pool.map(empty, std::views::iota(0L, count))) sum += result;
+  });
+  check_sum(sum, count);
+  return time / static_cast<double>(count);
+}
+
+double submit_tasks(Pool& pool, long count) {
+  long sum = 0;
+  const double time = bench::seconds([&] {
+    std::vector<drover::Future<long>> futures;
+    futures.reserve(count);
+    for (long i = 0; i < count; ++i) futures.push_back(pool.submit(empty, i));
+    for (const auto& future : futures) sum += future.get();
+  });
+  check_sum(sum, count);
+  return time / static_cast<double>(count);
+}
+
+double round_trips(Pool& pool, long count) {
+  long sum = 0;
+  const double time = bench::seconds([&] {
+    for (long i = 0; i < count; ++i) sum += pool.submit(empty, i).get();
+  });
+  check_sum(sum, count);
+  return time / static_cast<double>(count);
+}
+
+/// The peak memory of the hungriest process after a map, in megabytes.
+double map_memory(Pool& pool, long count) {
+  const auto peak = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
+  };
+  map_items(pool, count);
+  return std::max(std::ranges::max(pool.everywhere(peak)), peak());
+}
+
+/// The largest share of a core that a process uses while one task sleeps.
+double idle_share(Pool& pool, long seconds) {
+  const auto used = [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; };
+  std::vector<double> before = pool.everywhere(used);
+  before.push_back(used());
+  pool.submit([](long time) { std::this_thread::sleep_for(std::chrono::seconds(time)); }, seconds).get();
+  std::vector<double> after = pool.everywhere(used);
+  after.push_back(used());
+  std::ranges::transform(after, before, after.begin(), std::minus<>());
+  return std::ranges::max(after) / static_cast<double>(seconds);
+}
+
+double large_result(Pool& pool, long bytes) {
+  const auto make = [](long count) {
+    std::vector<std::uint64_t> words(count);
+    std::iota(words.begin(), words.end(), 0);
+    return words;
+  };
+  const long count = bytes / 8;
+  const auto future = pool.submit(make, count);
+  const double time = bench::seconds([&] { future.get(); });
+  if (!std::ranges::equal(future.get(), std::views::iota(0UL, static_cast<unsigned long>(count)))) {
+    throw std::runtime_error("the result did not arrive whole");
+  }
+  return time;
+}
+
+/// The efficiency of two columns of tasks, each of which takes the results of both in the row before.
+double stencil(Pool& pool, long task_nanos) {
+  constexpr int rows = 10'000;
+  const auto cell = [](long left, long right, long nanos) {
+    compute_for(std::chrono::nanoseconds(nanos));
+    return std::max(left, right) + 1;
+  };
+  const double time = bench::seconds([&] {
+    std::array row{pool.submit(empty, 0L), pool.submit(empty, 0L)};
+    for (int i = 0; i < rows; ++i) {
+      row = {pool.submit(cell, row[0], row[1], task_nanos), pool.submit(cell, row[0], row[1], task_nanos)};
+    }
+    if (row[0].get() + row[1].get() != 2L * rows) throw std::runtime_error("the stencil is wrong");
+  });
+  return rows * static_cast<double>(task_nanos) * 1e-9 / time;
+}
+
+/// How many times longer a chain of ten times the length takes.
+double chain_growth(Pool& pool, long length) {
+  const auto chain = [&](long links) {
+    return bench::seconds([&] {
+      auto link = pool.submit(empty, 0L);
+      for (long i = 0; i < links; ++i) link = pool.submit([](long x) { return x + 1; }, link);
+      if (link.get() != links) throw std::runtime_error("the chain is wrong");
+    });
+  };
+  const double shorter = chain(length / 10);
+  return chain(length) / shorter;
+}
+
+double timed_items(Pool& pool, long task_nanos) {
+  const auto task = [](long i, long nanos) {
+    compute_for(std::chrono::nanoseconds(nanos));
+    return i;
+  };
+  return bench::seconds([&] {
+    const long count = 1'000'000'000 / task_nanos;
+    check_sum(std::ranges::max(pool.map(task, std::views::iota(0L, count), task_nanos).collect()) * count / 2, count);
+  });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, double (*)(Pool&, long)> cases{
+      {"map", map_items},   {"submit", submit_tasks}, {"round-trip", round_trips},
+      {"memory", map_memory}, {"idle", idle_share},   {"large", large_result},
+      {"stencil", stencil}, {"chain", chain_growth},  {"timed", timed_items},
+      {"nothing", [](Pool& /*pool*/, long /*size*/) { return 0.0; }}};
+  if (argc != 3 || !cases.contains(argv[1])) {
+    fmt::print(stderr, "Usage: bench-farm CASE SIZE. scripts/bench runs it.\n");
+    return 2;
+  }
+  return drover::run([&](Pool& pool) { fmt::print("{}\n", cases.at(argv[1])(pool, std::stol(argv[2]))); });
+}
