@@ -98,7 +98,26 @@ class [[nodiscard]] Mapped {
   friend detail::Access;
   explicit Mapped(std::unique_ptr<detail::Stream> stream) : stream_(std::move(stream)) {}
 
-  bool has_item() { return left_ > 0 || next_run(); }
+  /// Wraps `T`, so that a vector of them has addresses even for `bool`.
+  struct Cell {
+    T value;
+  };
+
+  bool has_item() { return next_ != end_ || left_ > 0 || next_run(); }
+
+  T& current() {
+    if (next_ == end_) load();
+    return next_->value;
+  }
+
+  void advance() {
+    if (next_ == end_) {
+      if (!has_item()) return;
+      if (run_.fault) return void(--left_);
+      load();
+    }
+    ++next_;
+  }
 
   bool next_run() {
     if (!stream_ || !stream_->next(run_)) return false;
@@ -107,31 +126,34 @@ class [[nodiscard]] Mapped {
     return true;
   }
 
-  T& current() {
-    if (current_) return *current_;
+  /// Decodes the next item or, if items are flat, the rest of the run.
+  [[gnu::noinline]] void load() {
     if (!has_item()) throw Error("the end of a map was dereferenced. Compare the iterator with end() first.");
+    next_ = end_ = nullptr;
     if constexpr (detail::is_outcome<T>) {
-      return current_.emplace(detail::Access::make<T>(run_.first + run_.count - left_, run_, reader_));
+      cells_.clear();
+      cells_.push_back({detail::Access::make<T>(run_.first + run_.count - left_, run_, reader_)});
+    } else if (run_.fault) {
+      throw TaskError(detail::look_at(*run_.fault));
+    } else if constexpr (detail::is_flat<T>) {
+      cells_.resize(left_);
+      reader_.read(cells_.data(), left_ * sizeof(T));
     } else {
-      if (run_.fault) throw TaskError(detail::look_at(*run_.fault));
-      return current_.emplace(detail::decode<T>(reader_));
+      cells_.clear();
+      cells_.push_back({detail::decode<T>(reader_)});
     }
-  }
-
-  void advance() {
-    if (!current_) {
-      if (!has_item()) return;
-      if (!run_.fault) current();
-    }
-    current_.reset();
-    --left_;
+    left_ -= cells_.size();
+    next_ = cells_.data();
+    end_ = next_ + cells_.size();
   }
 
   std::unique_ptr<detail::Stream> stream_;
   detail::Run run_;
   detail::Reader reader_;
-  std::uint64_t left_ = 0;
-  std::optional<T> current_;
+  std::uint64_t left_ = 0;  ///< Items of the run that are not decoded yet.
+  std::vector<Cell> cells_;
+  Cell* next_ = nullptr;
+  Cell* end_ = nullptr;
 };
 
 }  // namespace drover

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <limits>
 
+#include "isolate/child_worker.hpp"
 #include "launch/handshake.hpp"
-#include "launch/machine.hpp"
+#include "launch/launcher.hpp"
+#include "launch/signals.hpp"
+#include "launch/slurm.hpp"
 #include "runtime/root.hpp"
 #include "runtime/worker.hpp"
 #include "wire/registry.hpp"
@@ -15,69 +19,55 @@ namespace {
 
 constexpr int status_failed = 1;
 
+/// It lasts as long as the process, and ends when it sees that the process has.
+std::shared_ptr<const ForkHelper>& helper_from_before_mpi() {
+  static auto* const helper = new std::shared_ptr<const ForkHelper>;
+  return *helper;
+}
+
+/// Null if it is too late for one.
+std::shared_ptr<const ForkHelper> fork_helper() {
+  return mpi_has_started() ? helper_from_before_mpi() : std::make_shared<ForkHelper>(child_main);
+}
+
+Nanos deadline_of(const Config& settings, int process) {
+  std::optional<Seconds> deadline = settings.deadline;
+  if (!deadline && settings.journal && process == 0) deadline = slurm_deadline();
+  return deadline ? now() + to_nanos(*deadline) : never;
+}
+
 }  // namespace
 
-/// Carries the end of a run, with its status, from the root to the other processes.
-class Engine::Control final : public Service {
- public:
-  explicit Control(Node& node) : node_(node) {}
-
-  void receive(Message& message) override {
-    status_ = Reader(message.body.span()).get<int>();
-    bell_.ring();
+void fork_helper_before_mpi() {
+  if (mpi_has_started() || helper_from_before_mpi()) return;
+  try {
+    helper_from_before_mpi() = fork_helper();
+  } catch (const Error&) {  // Only a run that isolates needs it, and that one is then refused.
   }
-
-  void announce(int status) {
-    const Lock lock = node_.lock();
-    node_.settle();
-    for (int process = 1; process < std::ssize(node_.roster().processes()); ++process) {
-      Message message{.to = {.process = process}, .channel = Channel::control};
-      message.body.put(status);
-      node_.send(std::move(message));
-    }
-  }
-
-  int await() {
-    const auto ended = [&] {
-      const Lock lock = node_.lock();
-      return status_.has_value();
-    };
-    // If this is the only thread that may touch MPI, it polls for all. Otherwise it stays out of the way.
-    if (node_.network()->shared_by_threads()) {
-      for (bell_.clear(); !ended(); bell_.clear()) bell_.sleep_until(never);
-    } else {
-      node_.wait(bell_, ended);
-    }
-    const Lock lock = node_.lock();
-    return *std::exchange(status_, std::nullopt);
-  }
-
- private:
-  Node& node_;
-  Bell bell_;
-  std::optional<int> status_;
-};
+}
 
 Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   can_fence_all_threads();
-  Agreement agreement = shake_hands(config, network.get());
+  Agreement agreement = shake_hands(config, network.get(), !mpi_has_started() || helper_from_before_mpi());
   const Config& settings = agreement.config;
-  const bool launched = network != nullptr;
+  const bool isolated = settings.isolate.value_or(false);
+  const bool polls = isolated || (network && !network->shared_by_threads());
+  has_journal_ = settings.journal.has_value();
   node_ = std::make_unique<Node>(std::move(agreement.roster), std::move(network), usable_cores());
   if (settings.longest_sleep) node_->set_longest_nap(to_nanos(*settings.longest_sleep));
-  control_ = &node_->add_service(Channel::control, std::make_shared<Control>(*node_));
+  // Before any service starts a thread.
+  const std::shared_ptr<const ForkHelper> helper = isolated ? fork_helper() : nullptr;
+  control_ = &node_->add_service(
+      Channel::control, std::make_shared<Control>(*node_, deadline_of(settings, node_->process()), polls));
   add_services(*node_, settings);
   if (node_->process() == 0) {
-    node_->add_service(
-        Channel::tasks,
-        std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
-                               settings.max_pending.value_or(std::numeric_limits<std::size_t>::max())));
+    const std::size_t max_pending = settings.max_pending.value_or(std::numeric_limits<std::size_t>::max());
+    node_->add_service(Channel::tasks,
+                       std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
+                                              max_pending, isolated));
   }
   try {
-    const int workers = node_->roster().processes()[node_->process()].workers;
-    const std::function<void()> prepare = worker_preparation(workers, settings.nice.value_or(0), launched);
-    for (int slot = 0; slot < workers; ++slot)
-      node_->add_worker(std::make_unique<Worker>(*node_, slot, prepare));
+    add_workers(settings, helper);
     node_->start();
   } catch (const Error& error) {
     // The other ranks know nothing of this, and would wait for ever.
@@ -86,20 +76,41 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   }
 }
 
+void Engine::add_workers(const Config& settings, const std::shared_ptr<const ForkHelper>& helper) {
+  const Placement placement{.workers = node_->roster().processes()[node_->process()].workers,
+                            .nice = settings.nice.value_or(0),
+                            .launched = node_->network() != nullptr};
+  for (int slot = 0; slot < placement.workers; ++slot) {
+    if (helper) {
+      node_->add_worker(std::make_unique<ChildWorker>(*node_, slot, placement, helper));
+    } else {
+      node_->add_worker(std::make_unique<Worker>(*node_, slot, placement));
+    }
+  }
+}
+
 Engine::~Engine() {
-  if (Root* root = node_->root()) root->close();
+  if (Root* root = node_->root()) {
+    root->close();
+    node_->end_run();
+  }
 }
 
 int Engine::run(DriverRef driver) {
   if (std::exchange(running_, true)) {
     throw Error("a session was run from inside its own driver. Use the pool that the driver was given.");
   }
+  // Registered after MPI's own clean-up, so that it runs before that.
+  [[maybe_unused]] static const int registered = on_exit(end_job_at_exit, nullptr);
+  const SignalGuard signals(*node_);
   Network* network = node_->network();
   if (network != nullptr) {
     const Lock lock = node_->lock();
     node_->set_online(true);
   }
+  control_->begin_run();
   const int status = node_->process() == 0 ? drive(driver) : control_->await();
+  if (node_->process() == 0) node_->end_run();
   if (network != nullptr) {
     if (node_->process() == 0) control_->announce(status);
     const Lock lock = node_->lock();
@@ -120,12 +131,32 @@ int Engine::drive(DriverRef driver) {
   int status = 0;
   try {
     status = driver(pool);
+  } catch (const Stopped&) {
+    return end_halted(root, 0);
   } catch (...) {
     report("the driver threw " + describe_current_exception());
     root.abandon(status_failed);
     return status_failed;
   }
-  return root.finish() || status != 0 ? status : status_failed;
+  if (root.finish()) return status;
+  if (root.halted().first != nullptr) return end_halted(root, status);
+  return status != 0 ? status : status_failed;
+}
+
+/// A driver that has caught `Stopped` and returned a status of its own has said all there is to say.
+int Engine::end_halted(Root& root, int status) const {
+  const auto [reason, halt_status] = root.halted();
+  if (status == 0) {
+    status = reason != nullptr ? halt_status : status_stopped;
+    if (status == status_stopped) {
+      report(fmt::format("stopped by {}. {}", reason != nullptr ? reason : "another pool's deadline",
+                         has_journal_
+                             ? "Finished work is in the journal: run the same command again to resume."
+                             : "To be able to resume such a run, set DROVER_JOURNAL to a file."));
+    }
+  }
+  root.abandon(status);
+  return status;
 }
 
 }  // namespace drover::detail

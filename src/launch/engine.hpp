@@ -4,9 +4,12 @@
 
 #include <memory>
 
+#include "launch/control.hpp"
 #include "runtime/node.hpp"
 
 namespace drover::detail {
+
+class ForkHelper;
 
 /// One process's part of a pool, assembled: its node, its services and its workers.
 class Engine {
@@ -23,14 +26,19 @@ class Engine {
   [[nodiscard]] Node& node() const noexcept { return *node_; }
 
  private:
-  class Control;
-
+  void add_workers(const Config& settings, const std::shared_ptr<const ForkHelper>& helper);
   int drive(DriverRef driver);
+  int end_halted(Root& root, int status) const;
 
   std::unique_ptr<Node> node_;
   Control* control_ = nullptr;
+  bool has_journal_ = false;
   bool running_ = false;
 };
+
+/// Forks the helper from which `isolate` gets its children, unless MPI has started. Whether any run will
+/// isolate is not known yet: the root's configuration comes through MPI.
+void fork_helper_before_mpi();
 
 /// Adds the services beyond the runtime's own. In services.cpp, which is the one list of them.
 void add_services(Node& node, const Config& config);

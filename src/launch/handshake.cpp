@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "launch/machine.hpp"
 #include "launch/settings.hpp"
+#include "runtime/placement.hpp"
 #include "wire/registry.hpp"
 
 namespace drover::detail {
@@ -21,10 +21,11 @@ struct Greeting {
   int pid = 0;
   std::string error;
   Config config;
+  bool can_isolate = false;
 };
 
-Greeting own_greeting(const Config& config) {
-  Greeting greeting{host_name(), getpid(), {}, {}};
+Greeting own_greeting(const Config& config, bool can_isolate) {
+  Greeting greeting{host_name(), getpid(), {}, {}, can_isolate};
   try {
     greeting.config = with_environment(config);
   } catch (const Error& error) {
@@ -59,8 +60,8 @@ std::vector<Greeting> exchange_greetings(const Greeting& own, Network& network) 
 
 }  // namespace
 
-Agreement shake_hands(const Config& config, Network* network) {
-  const Greeting own = own_greeting(config);
+Agreement shake_hands(const Config& config, Network* network, bool can_isolate) {
+  const Greeting own = own_greeting(config, can_isolate);
   const std::vector<Greeting> greetings =
       network != nullptr ? exchange_greetings(own, *network) : std::vector{own};
   const Config& roots = greetings.front().config;
@@ -69,11 +70,18 @@ Agreement shake_hands(const Config& config, Network* network) {
 
   // A launcher may pass the root's variables to no other host, so the root's values fill the others' gaps.
   Agreement agreement{with_defaults(own.config, roots), {}};
+  agreement.config.isolate = roots.isolate;
   for (std::size_t rank = 0; rank < greetings.size(); ++rank) {
     const Greeting& greeting = greetings[rank];
     if (!greeting.error.empty()) {
       throw Error(rank == 0 ? greeting.error
                             : fmt::format("{} (rank {} on {})", greeting.error, rank, greeting.host));
+    }
+    if (roots.isolate.value_or(false) && !greeting.can_isolate) {
+      throw Error(
+          "isolate is not possible here: its children come from a helper that must be forked before "
+          "MPI_Init. "
+          "Let drover::run initialise MPI, or leave isolate off.");
     }
     const int threads =
         with_defaults(greeting.config, roots).threads.value_or(network != nullptr ? 1 : usable_cores());

@@ -15,6 +15,6 @@ struct Agreement {
 
 /// Collective; `network` is null for a pool of threads. If the builds differ, or a configuration is wrong,
 /// it throws the same `Error` in every process.
-Agreement shake_hands(const Config& config, Network* network);
+Agreement shake_hands(const Config& config, Network* network, bool can_isolate);
 
 }  // namespace drover::detail

@@ -18,6 +18,9 @@ struct Launch {
 /// Nothing if the process was started directly, as a batch script's commands are.
 std::optional<Launch> find_launch();
 
+/// Whether this process has initialised MPI, after which it must not fork.
+bool mpi_has_started();
+
 /// Connects the launched processes, and initialises MPI first if nobody has. Null if this process is alone.
 /// Throws if the launcher does not belong to the MPI that the program was built with.
 std::unique_ptr<Network> join_world(const Launch& launch);

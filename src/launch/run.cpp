@@ -15,6 +15,7 @@ int run_engine(const Config& config, detail::DriverRef driver, const std::option
   std::optional<detail::Engine> engine;
   bool speaks = true;
   try {
+    if (launch) detail::fork_helper_before_mpi();
     std::unique_ptr<detail::Network> network = launch ? detail::join_world(*launch) : nullptr;
     // From here on every rank gets the same error.
     speaks = !network || network->rank() == 0;

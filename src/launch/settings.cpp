@@ -15,6 +15,7 @@ namespace drover {
 namespace {
 
 constexpr int most_threads = 65536;
+const std::chrono::steady_clock::time_point program_start = std::chrono::steady_clock::now();
 
 template <class T>
 std::optional<T> number_from(std::string_view text) {
@@ -127,8 +128,14 @@ Config detail::with_environment(Config config) {
   read(config.nice, "DROVER_NICE", "a whole number from 0 to 19", number_from<int>,
        [](int nice) { return nice >= 0 && nice <= 19; });
   read(config.journal, "DROVER_JOURNAL", "a path", path_from, any);
+  const bool deadline_in_code = config.deadline.has_value();
   read(config.deadline, "DROVER_DEADLINE", a_duration, duration_from,
        [](Seconds time) { return time >= Seconds(0); });
+  // An operator sets it for the job's time limit, and does not know how many runs the program makes.
+  if (config.deadline && !deadline_in_code) {
+    config.deadline =
+        std::max(Seconds(0), *config.deadline - (std::chrono::steady_clock::now() - program_start));
+  }
   read(config.trace, "DROVER_TRACE", "a path", path_from, any);
   read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);
   read(config.longest_sleep, "DROVER_LONGEST_SLEEP", "a time above 0 and at most 1s, such as 5ms",

@@ -21,6 +21,12 @@ void finalize_mpi() {
 
 }  // namespace
 
+bool mpi_has_started() {
+  int started = 0;
+  MPI_Initialized(&started);
+  return started != 0;
+}
+
 std::unique_ptr<Network> join_world(const Launch& launch) {
   int state = 0;
   MPI_Finalized(&state);

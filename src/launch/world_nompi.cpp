@@ -7,6 +7,8 @@
 
 namespace drover::detail {
 
+bool mpi_has_started() { return false; }
+
 std::unique_ptr<Network> join_world(const Launch& launch) {
   if (launch.size.value_or(launch.rank + 1) == 1) return nullptr;
   throw Error(fmt::format(

@@ -44,12 +44,13 @@ Span Span::split(std::uint64_t kept) {
 }
 
 std::string Piece::label() const {
-  return item_label(flow->id_, flow->options_.name, span.first, span.count);
+  return work_label(flow->id_, flow->options_.name, span.first, span.count);
 }
 
 std::shared_ptr<Value> Piece::store() const { return flow->store_; }
 
-void Piece::describe(Order& order, ValueTable& values, int process) const {
+void Piece::describe(Order& order, ValueTable& values, int process) {
+  items_done = 0;
   input = span.bytes();
   order.task = flow->id_;
   order.function = flow->function_;
@@ -88,11 +89,15 @@ void Piece::on_result(const Blob& results, Handles handles, ValueTable& /*values
   result.bytes = results.keep();
   result.handles = std::move(handles);
   // The scheduler divides the attempt's time by this.
-  items += std::exchange(items_done, 0);
+  items += items_done;
 }
 
-void Piece::on_failure() {
-  items_done = 0;
+void Piece::on_failure(std::uint32_t item) {
+  // The results of the items before a crash died with the child, so those items run again if they may.
+  if (item > items_done && item - items_done < span.count && repeatable_from <= span.first) {
+    Span rest = span.split(item - items_done);
+    flow->give_back(std::exchange(span, std::move(rest)));
+  }
   keep_before(std::max(span.first + 1, repeatable_from));
 }
 

@@ -41,10 +41,10 @@ struct Span {
 /// when the worker gives items back.
 struct Piece final : Work {
   [[nodiscard]] std::string label() const override;
-  void describe(Order& order, ValueTable& values, int process) const override;
+  void describe(Order& order, ValueTable& values, int process) override;
   [[nodiscard]] std::shared_ptr<Value> store() const override;
   void on_result(const Blob& result, Handles handles, ValueTable& values) override;
-  void on_failure() override;
+  void on_failure(std::uint32_t item) override;
   void on_unrepeatable(std::uint64_t index) override;
   void on_end(Root& root, std::shared_ptr<Fault> fault) override;
   void on_retire() override;
@@ -58,7 +58,7 @@ struct Piece final : Work {
 
   std::shared_ptr<Flow> flow;
   Span span;
-  mutable Bytes input;
+  Bytes input;
   Run result;
   std::size_t charge = 0;             ///< Its share of the window.
   std::uint32_t items_done = 0;       ///< In the current attempt.

@@ -28,11 +28,21 @@ Frame::Frame(Worker& worker, std::shared_ptr<Batch> batch, const Order& order, F
       end_(order.count) {
   first = order.first;
   count = order.count;
+  progress_ = &own_progress_;
+  if (worker.trail_ == nullptr || depth_ > std::ssize(worker.trail_->steps)) return;
+  step_ = &worker.trail_->steps[depth_ - 1];
+  progress_ = &step_->item;
+  step_->item = 0;
+  step_->is_slice = count > 0;
+  step_->attempt = order.attempt;
 }
 
 std::string Frame::label() const {
-  return count > 0 ? item_label(order_.task, order_.name, first + item(), 1)
-                   : task_label(order_.task, order_.name);
+  return work_label(order_.task, order_.name, first + item(), std::min(count, 1U));
+}
+
+std::string_view Frame::label(std::span<char> room) const {
+  return write_label(room, order_.task, order_.name, first + item(), std::min(count, 1U));
 }
 
 std::vector<int> Frame::team() const {
@@ -74,6 +84,7 @@ void Frame::forbid_repeat() {
   if (std::exchange(unrepeatable_item_, item()) == item()) return;
   Lock lock(worker_.mutex_);
   if (count > 0) ship_finished();
+  limit_.store(0, std::memory_order_relaxed);
   put_record(worker_.outbox_, Record::unrepeatable, order_.attempt);
   worker_.outbox_.body.put<std::uint64_t>(first + item());
   lock.unlock();
@@ -82,8 +93,15 @@ void Frame::forbid_repeat() {
 
 bool Frame::begin_slowly(std::uint32_t item) {
   finish_hooks(nullptr);
-  const Lock lock(worker_.mutex_);
+  Lock lock(worker_.mutex_);
   hooked_item_ = no_item;
+  // An item that cannot run again must be known to be done before the next one has a chance to crash.
+  if (item > 0 && unrepeatable_item_ == item - 1) {
+    ship_finished();
+    lock.unlock();
+    worker_.flush();
+    lock.lock();
+  }
   // Without the fence, every item comes this way, and the mutex keeps the two threads in step.
   if (can_fence_all_threads()) limit_.store(end_, std::memory_order_relaxed);
   return item < end_;
@@ -147,6 +165,8 @@ void Frame::put_results(std::uint32_t until) {
 
 void Frame::report_end(const std::string* failure, Nanos elapsed) {
   Message& out = worker_.outbox_;
+  if (step_ != nullptr) step_->attempt = no_attempt;
+  if (saw_stop_) put_record(out, Record::curtailed, order_.attempt);
   if (failure != nullptr) {
     if (count > 0) ship_finished();
     put_record(out, Record::failed, order_.attempt);

@@ -9,6 +9,7 @@
 
 #include "runtime/records.hpp"
 #include "runtime/sync.hpp"
+#include "runtime/trail.hpp"
 
 namespace drover::detail {
 
@@ -44,9 +45,14 @@ class Frame final : public Slice {
   [[nodiscard]] Worker& worker() const noexcept { return worker_; }
   /// The task, or the item that is running.
   [[nodiscard]] std::string label() const;
+  [[nodiscard]] std::string_view label(std::span<char> room) const;
   /// The worker ids of its team in order of rank; empty if it has none.
   [[nodiscard]] std::vector<int> team() const;
-  [[nodiscard]] bool stop_requested() const noexcept { return stop_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool stop_requested() const noexcept {
+    const bool stop = stop_.load(std::memory_order_relaxed);
+    if (stop) saw_stop_ = true;
+    return stop;
+  }
 
   /// The running task's hook of type `H`, made from `args` on first use.
   template <class H, class... Args>
@@ -76,7 +82,7 @@ class Frame final : public Slice {
   TaskHook& add_hook(std::unique_ptr<TaskHook> hook);
   void report_effect();
   void finish_hooks(const std::string* failure);
-  [[nodiscard]] std::uint32_t item() const noexcept { return progress_.load(std::memory_order_acquire); }
+  [[nodiscard]] std::uint32_t item() const noexcept { return progress_->load(std::memory_order_acquire); }
 
   // These need the worker's mutex, and write to its outbox.
   [[nodiscard]] bool has_items_left() const noexcept { return count > 0 && shipped_ + 1 < end_; }
@@ -92,7 +98,10 @@ class Frame final : public Slice {
   int depth_;
   std::atomic<bool> stop_;
   std::atomic<std::uint64_t> awaited_ = 0;  ///< The nested task that it waits for, which is stopped with it.
+  mutable bool saw_stop_ = false;
   bool stall_reported_ = false;
+  std::atomic<std::uint32_t> own_progress_ = 0;
+  Trail::Step* step_ = nullptr;
   std::uint32_t unrepeatable_item_ = no_item;
   std::uint32_t effect_item_ = no_item;
   std::vector<std::unique_ptr<TaskHook>> hooks_;

@@ -24,7 +24,7 @@ struct Nest::Child final : TaskState {
 Nest::Nest(Worker& worker)
     : worker_(worker),
       anchor_(std::make_shared<Anchor>(this)),
-      next_id_(static_cast<std::uint64_t>(worker.info().id + 1) << task_counter_bits) {}
+      first_id_(static_cast<std::uint64_t>(worker.info().id + 1) << task_counter_bits) {}
 
 Nest::~Nest() { anchor_->host = nullptr; }
 
@@ -48,8 +48,8 @@ void Nest::check_own(const TaskRef& task) const {
 TaskRef Nest::submit(Call&& call, const TaskOptions* options, bool inline_result) {
   worker_.node().values().check_own(call.arguments.handles);
   NestedCall nested;
-  nested.id = ++next_id_;
   nested.item = worker_.top_->first + worker_.top_->item();
+  nested.id = first_id_ + (worker_.trail_ != nullptr ? ++worker_.trail_->nested_tasks : ++submitted_);
   nested.function = call.function;
   nested.address = reinterpret_cast<std::uintptr_t>(call.address);
   nested.inline_result = inline_result;
@@ -153,7 +153,10 @@ bool Nest::wait(Condition done, const Wait& how) {
   std::uint64_t reported = not_reported;
   bool prepared = false;
   frame.awaited_ = how.task != nullptr ? how.task->id : 0;
-  const AtExit clear([&] { frame.awaited_ = 0; });
+  const AtExit clear([&] {
+    frame.awaited_ = 0;
+    frame.saw_stop_ = frame.stop_;
+  });
   if (frame.stop_ && how.task != nullptr) tell_root(Record::cancel, how.task->id);
   for (bool in_time = true;;) {
     worker_.bell_.clear();

@@ -59,7 +59,8 @@ class Nest final : public Host {
 
   Worker& worker_;
   std::shared_ptr<Anchor> anchor_;
-  std::uint64_t next_id_;
+  std::uint64_t first_id_;
+  std::uint64_t submitted_ = 0;
   std::uint64_t notices_read_ = 0;
 
   Mutex listeners_mutex_;

@@ -31,6 +31,18 @@ Node::Node(Roster roster, std::unique_ptr<Network> network, int cores)
   add_service(Channel::values, values_);
 }
 
+Node::Node(Roster roster, Address address, Uplink& uplink)
+    : roster_(std::move(roster)),
+      uplink_(&uplink),
+      first_slot_(address.slot),
+      process_(address.process),
+      cores_(0),  // Its messages come through another thread, which spinning would only keep waiting.
+      values_(std::make_shared<ValueTable>(*this)),
+      driver_port_(*this, {process_, Address::driver}),
+      lost_(roster_.processes().size()) {
+  add_service(Channel::values, values_);
+}
+
 Node::~Node() {
   stop();
   values_->close();
@@ -67,6 +79,7 @@ Port& Node::port() {
 }
 
 void Node::send(Message&& message) {
+  if (uplink_ != nullptr) return uplink_->send(std::move(message));
   if (message.from == Address{}) message.from.process = process_;
   if (message.to.process == process_) return route(std::move(message));
   if (is_lost(message.to.process)) return;
@@ -86,8 +99,18 @@ void Node::route(Message&& message) {
   ++traffic_;
   if (message.to.slot == Address::services) return for_services_.push_back(std::move(message));
   if (message.to.slot == Address::driver) return driver_port_.deliver(std::move(message));
-  if (message.to.slot < 0 || message.to.slot >= std::ssize(workers_)) throw_garbled("it is for no worker");
-  workers_[message.to.slot]->receive(message);
+  const int slot = message.to.slot - first_slot_;
+  if (slot < 0 || slot >= std::ssize(workers_)) throw_garbled("it is for no worker");
+  workers_[slot]->receive(message);
+}
+
+void Node::accept(Message&& message) {
+  route(std::move(message));
+  settle();
+}
+
+void Node::end_run() {
+  for (const auto& each : services_) each->end_run();
 }
 
 void Node::deliver_mail() {

@@ -22,6 +22,15 @@ class Root;
 /// Prints "drover: text" on standard error, as one write.
 void report(std::string_view text) noexcept;
 
+/// A child process's way to its parent.
+class Uplink {
+ public:
+  virtual ~Uplink() = default;
+  virtual void send(Message&& message) = 0;
+  /// Waits for the bytes of a value, which the parent may not have.
+  virtual std::optional<Bytes> fetch(std::uint64_t value) = 0;
+};
+
 /// One process's part of a pool: it routes messages between the network, the services and the workers.
 ///
 /// One lock guards the network and all services, and whoever holds it does the routing. A thread that
@@ -31,6 +40,8 @@ class Node {
  public:
   /// `network` is null for a pool of threads. `cores` is how many this process may use.
   Node(Roster roster, std::unique_ptr<Network> network, int cores);
+  /// For a child process, which has the one worker at `address`.
+  Node(Roster roster, Address address, Uplink& uplink);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -56,6 +67,8 @@ class Node {
   [[nodiscard]] const Roster& roster() const noexcept { return roster_; }
   [[nodiscard]] ValueTable& values() const noexcept { return *values_; }
   [[nodiscard]] Network* network() const noexcept { return network_.get(); }
+  /// Null unless this is a child process.
+  [[nodiscard]] Uplink* uplink() const noexcept { return uplink_; }
   /// Null if no service has the channel.
   [[nodiscard]] Service* service(Channel channel) const noexcept {
     return by_channel_[static_cast<std::size_t>(channel) % channel_count];
@@ -65,7 +78,9 @@ class Node {
   /// The port of the calling thread: its worker's, or else the driver's.
   [[nodiscard]] Port& port();
   /// Whether this process may have to pass values on to others.
-  [[nodiscard]] bool sends_values() const noexcept { return process_ == 0 && roster_.processes().size() > 1; }
+  [[nodiscard]] bool sends_values() const noexcept {
+    return process_ == 0 && uplink_ == nullptr && roster_.processes().size() > 1;
+  }
 
   /// Whether a process has died. Every port's wait is woken when one does.
   [[nodiscard]] bool is_lost(int process) const noexcept { return lost_[process].load(); }
@@ -76,6 +91,8 @@ class Node {
 
   /// Passes a message on. One for a service of this process waits until `settle`.
   void send(Message&& message);
+  /// In a child process: takes a message from the parent.
+  void accept(Message&& message);
   /// Gives the services their messages, and lets them act.
   void settle();
   /// Takes in what the network has, and settles. Returns whether anything came.
@@ -99,6 +116,9 @@ class Node {
   /// Workers count themselves in and out, so that waiters do not spin on cores that are needed.
   void count_busy(int change) noexcept { busy_.fetch_add(change, std::memory_order_relaxed); }
 
+  /// Tells the services that a run is over.
+  void end_run();
+
   /// Prints the reason and ends every process of the job.
   [[noreturn]] void abort(std::string_view reason, int status = 1) noexcept;
 
@@ -115,6 +135,8 @@ class Node {
 
   Roster roster_;
   std::unique_ptr<Network> network_;
+  Uplink* uplink_ = nullptr;
+  int first_slot_ = 0;
   int process_;
   int cores_;
   Nanos longest_nap_ = default_longest_nap;
@@ -136,6 +158,7 @@ class Node {
   std::vector<std::atomic<bool>> lost_;
   std::atomic<bool> online_ = false;
   std::atomic<int> busy_ = 0;
+  std::atomic<int> spinning_ = 0;
   std::atomic<Nanos> last_arrival_{Nanos(0)};
   std::atomic<Nanos> transfer_until_{Nanos(0)};  ///< Polling goes on without a pause until then.
   Nanos last_served_{0};                         ///< When the service thread last found a request itself.

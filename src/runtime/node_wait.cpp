@@ -48,6 +48,8 @@ void Node::spin(Bell& bell, Nanos deadline) {
   constexpr int polls_between_clocks = 8;
   const bool polls = can_poll();
   const bool spare_core = busy_.load(std::memory_order_relaxed) < cores_;
+  const bool crowded = busy_.load(std::memory_order_relaxed) + ++spinning_ > cores_;
+  const AtExit leave([this] { --spinning_; });
   Nanos time = now();
   for (Nanos since = time;; time = now()) {
     bool moving = false;
@@ -61,7 +63,7 @@ void Node::spin(Bell& bell, Nanos deadline) {
     }
     if (moving) since = time;
     if (bell.has_rung() || time >= deadline || time - since > spin_time || (!spare_core && !moving)) return;
-    if (time - since > before_yielding || !spare_core) std::this_thread::yield();
+    if (time - since > before_yielding || crowded) std::this_thread::yield();
   }
 }
 

@@ -13,10 +13,6 @@ constexpr unsigned has_items = 4U;
 constexpr unsigned has_details = 8U;
 constexpr unsigned is_watched = 128U;
 
-std::string named(std::string label, std::string_view name) {
-  return name.empty() ? std::move(label) : fmt::format("{} \"{}\"", label, name);
-}
-
 }  // namespace
 
 void Order::write(Message& message) const {
@@ -75,17 +71,30 @@ Order Order::read(AttemptId attempt, MessageReader& in) {
   return order;
 }
 
-std::string task_label(std::uint64_t id, std::string_view name) {
+std::string_view write_label(std::span<char> room, std::uint64_t id, std::string_view name,
+                             std::uint64_t first, std::uint64_t count) {
+  char* end = room.data();
+  const auto add = [&]<class... Args>(fmt::format_string<const Args&...> text, const Args&... args) {
+    end = fmt::format_to_n(end, room.data() + room.size() - end, text, args...).out;
+  };
   const std::uint64_t origin = id >> task_counter_bits;
-  if (origin == 0) return named(fmt::format("task {}", id), name);
-  return named(fmt::format("nested task {} of worker {}", id - (origin << task_counter_bits), origin - 1),
-               name);
+  if (count > 1) {
+    add("each of items {} to {} of map {}", first, first + count - 1, id);
+  } else if (count == 1) {
+    add("item {} of map {}", first, id);
+  } else if (origin > 0) {
+    add("nested task {} of worker {}", id - (origin << task_counter_bits), origin - 1);
+  } else {
+    add("task {}", id);
+  }
+  if (!name.empty()) add(" \"{}\"", name);
+  return {room.data(), end};
 }
 
-std::string item_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count) {
-  return named(count > 1 ? fmt::format("each of items {} to {} of map {}", first, first + count - 1, id)
-                         : fmt::format("item {} of map {}", first, id),
-               name);
+std::string work_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count) {
+  std::string label(longest_label + name.size(), ' ');
+  label.resize(write_label(label, id, name, first, count).size());
+  return label;
 }
 
 void check_options(const TaskOptions& options, int workers) {

@@ -41,6 +41,8 @@ enum class Record : std::uint8_t {
   submit,        ///< The nested task's id and call.
   waiting,       ///< See `Waiting`.
   resumed,
+  curtailed,  ///< It has seen a request to stop, so its result may be a partial one.
+  crashed,    ///< From the parent of a child process: how that died, and its stack as `CrashStep`s.
   // To the root, about a nested task.
   release,  ///< Whether its failure was seen.
   cancel,
@@ -52,6 +54,11 @@ inline void put_record(Message& message, Record record, std::uint64_t id) {
   *out = static_cast<std::byte>(record);
   std::memcpy(out + 1, &id, sizeof(id));
 }
+
+struct CrashStep {
+  AttemptId attempt = no_attempt;
+  std::uint32_t item = 0;  ///< Counted from the first in the order.
+};
 
 struct Waiting {
   std::uint64_t notices = 0;  ///< How many records about its nested tasks the worker has read.
@@ -89,9 +96,13 @@ struct Order {
 /// Nested tasks get their ids from the worker that submits them, which stands above these bits.
 inline constexpr unsigned task_counter_bits = 40;
 
-/// What messages call a task, or the items of a map from `first` on.
-std::string task_label(std::uint64_t id, std::string_view name);
-std::string item_label(std::uint64_t id, std::string_view name, std::uint64_t first, std::uint64_t count);
+/// What messages call a task, or `count` items of a map from `first` on.
+std::string work_label(std::uint64_t id, std::string_view name, std::uint64_t first = 0,
+                       std::uint64_t count = 0);
+/// The same without allocating, cut to fit `room`.
+std::string_view write_label(std::span<char> room, std::uint64_t id, std::string_view name,
+                             std::uint64_t first, std::uint64_t count);
+inline constexpr std::size_t longest_label = 256;
 
 /// Throws if the options make no sense, or ask for workers that the pool lacks.
 void check_options(const TaskOptions& options, int workers);

@@ -28,10 +28,11 @@ std::shared_ptr<Fault> first_cause(const scheduler::Gate& gate) {
 
 }  // namespace
 
-Root::Root(Node& node, Schedule schedule, std::size_t max_pending)
+Root::Root(Node& node, Schedule schedule, std::size_t max_pending, bool isolated)
     : node_(node),
       anchor_(std::make_shared<Anchor>(this)),
       max_pending_(max_pending),
+      isolated_(isolated),
       functions_at_start_(entry_count()),
       scheduler_(*this, processes_of(node.roster()), schedule == Schedule::round_robin),
       posts_(node.roster().workers().size()) {}
@@ -76,6 +77,8 @@ void Root::read_record(Record record, std::uint64_t id, int worker, MessageReade
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever decodes the result gets this error.
       }
       return;
+    case Record::crashed:
+      return read_crash(worker, in);
     case Record::resumed:
       return scheduler_.resumed(worker);
     case Record::returned:
@@ -100,15 +103,13 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
       if (counts) work->on_result(result, std::move(handles), node_.values());
       return scheduler_.finished(id, elapsed);
     }
-    case Record::failed: {
-      const std::string_view text = in.text();
-      if (!work->mishap || work->mishap->attempt_number != work->attempt_number) {
-        work->mishap = std::make_unique<Mishap>(
-            Mishap{Failure::exception, fmt::format("threw {}", text), worker, work->attempt_number});
-      }
-      work->on_failure();
+    case Record::failed:
+      work->note({.text = fmt::format("threw {}", in.text()), .worker = worker});
+      work->on_failure(0);
       return scheduler_.failed(id);
-    }
+    case Record::curtailed:
+      work->curtailed = true;
+      return;
     case Record::partial:
     case Record::trim: {
       auto* piece = dynamic_cast<Piece*>(work);
@@ -170,6 +171,10 @@ void Root::send(const scheduler::Assignment& assignment) {
 
 void Root::stop(scheduler::WorkerId worker, AttemptId attempt) {
   put_record(outbox(worker), Record::stop, attempt);
+  if (!isolated_) return;
+  Message for_parent{.to = roster().address_of(worker), .channel = Channel::control};
+  for_parent.body.put(attempt);
+  node_.send(std::move(for_parent));
 }
 
 void Root::notify(Task& task, Record record) {
@@ -274,7 +279,7 @@ void Root::hand_out() {
   for (const int worker : unsent_) {
     Message message = std::exchange(posts_[worker].outbox, {});
     message.to = roster().address_of(worker);
-    node_.send(std::move(message));
+    if (!message.body.empty()) node_.send(std::move(message));
   }
   unsent_.clear();
 }

@@ -32,7 +32,8 @@ struct Gates {
 /// events, and the scheduler's instructions into records and resolved futures.
 class Root final : public Service, public Host, private scheduler::Instructions {
  public:
-  Root(Node& node, Schedule schedule, std::size_t max_pending);
+  /// With `isolated`, the workers are child processes, which can be killed.
+  Root(Node& node, Schedule schedule, std::size_t max_pending, bool isolated);
   Root(const Root&) = delete;
   Root& operator=(const Root&) = delete;
   ~Root() override;
@@ -69,11 +70,15 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   bool finish();
   /// After the driver has thrown: cancels all, and ends the job with `status` if a task will not stop.
   void abandon(int status);
+  /// Why the run has been halted, and the status for that. The reason is null if it has not.
+  [[nodiscard]] std::pair<const char*, int> halted();
   /// For a pool's destructor: cancels all, and waits for what is running.
   void close();
 
   // For services, with the node's lock.
 
+  /// Cancels all, and has the driver's waits throw `Stopped`. `reason` must be a literal.
+  void halt(const char* reason, int status);
   void open(Signal& signal) { scheduler_.open(signal); }
   void fail(Signal& signal) { scheduler_.fail(signal); }
   /// Counts a worker as stuck, because it waits for one that is. `wait` says so in a deadlock's message; an
@@ -158,6 +163,10 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void submit_nested(AttemptId parent, int worker, MessageReader& in);
   [[nodiscard]] TaskRef nested_task(std::uint64_t id) const;
 
+  // root_crash.cpp
+  void read_crash(int worker, MessageReader& in);
+  void forget_nested_of(int worker);
+
   // root_driver.cpp
   bool wait(Lock& lock, Condition done, const Wait& how);
   void run_callback(Lock& lock);
@@ -168,6 +177,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void break_deadlock();
   [[nodiscard]] std::string describe_deadlock(const std::vector<scheduler::Job*>& jobs) const;
   [[nodiscard]] std::string describe_running() const;
+  [[noreturn]] void end_by_force(Lock& lock, std::string_view why, int status);
   void wait_until_idle(Lock& lock, Nanos deadline);
   std::size_t drop_callbacks(Lock& lock);
 
@@ -175,6 +185,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   Memo* memo_ = static_cast<Memo*>(node_.service(Channel::memo));
   std::shared_ptr<Anchor> anchor_;
   std::size_t max_pending_;
+  bool isolated_;
   FunctionId functions_at_start_;
   scheduler::Scheduler scheduler_;
   std::map<std::pair<FunctionId, std::uintptr_t>, scheduler::Kind> kinds_;
@@ -206,6 +217,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   bool ending_ = false;      ///< The driver has left, so no callback may run.
   bool cancelling_ = false;  ///< Whatever is submitted is cancelled.
   const char* stopped_by_ = nullptr;
+  int stop_status_ = 0;
   Nanos pumped_at_{0};
 };
 

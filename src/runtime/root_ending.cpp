@@ -120,6 +120,17 @@ std::string Root::describe_running() const {
   return lines.text();
 }
 
+void Root::end_by_force(Lock& lock, std::string_view why, int status) {
+  const std::string message = fmt::format(
+      "the job is ended by force, because {}:{}\nCheck this_task::stop_requested() in long tasks, or set "
+      "DROVER_ISOLATE=1 so that they can be killed.",
+      why, describe_running());
+  lock.unlock();
+  node_.end_run();
+  lock.lock();
+  node_.abort(message, status);
+}
+
 void Root::wait_until_idle(Lock& lock, Nanos deadline) {
   wait(lock, [&] { return outstanding_ == 0 && scheduler_.all_idle(); },
        {.deadline = deadline, .what = "for the last tasks"});
@@ -132,6 +143,7 @@ std::size_t Root::drop_callbacks(Lock& lock) {
   needs_driver_ = false;
   reportable_ended_ = 0;
   ending_ = cancelling_ = false;
+  stopped_by_ = nullptr;
   node_.settle();
   lock.unlock();
   dropped.clear();
@@ -139,21 +151,31 @@ std::size_t Root::drop_callbacks(Lock& lock) {
   return count;
 }
 
+void Root::halt(const char* reason, int status) {
+  if (stopped_by_ != nullptr) return;
+  stopped_by_ = reason;
+  stop_status_ = status;
+  needs_driver_ = cancelling_ = true;
+  cancel_everything();
+}
+
+std::pair<const char*, int> Root::halted() {
+  const Lock lock = node_.lock();
+  return {stopped_by_, stop_status_};
+}
+
 bool Root::finish() {
   Lock lock = node_.lock();
   ending_ = true;
   for (const auto& flow : flows_) flow->cancel();
-  wait(lock, [&] { return outstanding_ == 0; }, {.what = "for the last tasks"});
+  wait(lock, [&] { return outstanding_ == 0 || stopped_by_ != nullptr; }, {.what = "for the last tasks"});
+  if (stopped_by_ != nullptr) return false;
   const auto timed_out = [&](AttemptId id) { return scheduler_.job_of(id)->state == Job::State::ended; };
   for (wait_until_idle(lock, now() + grace_after_timeout); outstanding_ > 0 || !scheduler_.all_idle();
        wait_until_idle(lock, now() + grace_after_timeout)) {
     if (std::ranges::none_of(scheduler_.attempts(), timed_out)) continue;
     faults_.report_unseen();
-    node_.abort(fmt::format(
-        "the run is over, but a task that timed out will not stop, so the job is ended by force. Check "
-        "this_task::stop_requested() in it, or set DROVER_ISOLATE=1 so that it can be killed. Still "
-        "running:{}",
-        describe_running()));
+    end_by_force(lock, "the run is over, and a task that timed out will not stop", 1);
   }
   const std::size_t callbacks = drop_callbacks(lock);
   if (callbacks > 0) {
@@ -169,13 +191,7 @@ void Root::abandon(int status) {
   ending_ = cancelling_ = true;
   cancel_everything();
   wait_until_idle(lock, now() + grace);
-  if (!scheduler_.all_idle()) {
-    node_.abort(
-        fmt::format("the job is ended by force, because 2 s after being cancelled this still runs:{}\n"
-                    "Check this_task::stop_requested() in long tasks.",
-                    describe_running()),
-        status);
-  }
+  if (!scheduler_.all_idle()) end_by_force(lock, "this still runs 2 s after being cancelled", status);
   drop_callbacks(lock);
   faults_.clear();
 }

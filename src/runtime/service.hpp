@@ -36,6 +36,9 @@ class Service {
   /// The last handle to a value has gone, and the value had reached this process.
   virtual void released(std::uint64_t /*value*/) {}
 
+  /// On the root, without the node's lock: a run is over, or is about to be ended by force.
+  virtual void end_run() {}
+
   /// A process has died. Messages to it are dropped from now on.
   virtual void lost(int /*process*/) {}
 

@@ -1,7 +1,5 @@
 #include "runtime/slab.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <new>
@@ -22,12 +20,11 @@ Slab::~Slab() {
 
 void Slab::grow() {
   constexpr std::size_t first_chunk = std::size_t{16} << 10U;
-  constexpr std::size_t doublings = 7;  // To 2 MB, a huge page.
+  constexpr std::size_t doublings = 6;
   const std::size_t size = first_chunk << std::min(chunks_.size(), doublings);
   void*& chunk = chunks_.emplace_back();
-  chunk = std::aligned_alloc(size, size);
+  chunk = std::malloc(size);
   if (chunk == nullptr) throw std::bad_alloc();
-  if (chunks_.size() > doublings) madvise(chunk, size, MADV_HUGEPAGE);
   next_ = static_cast<std::byte*>(chunk);
   left_ = size;
 }

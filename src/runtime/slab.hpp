@@ -6,8 +6,8 @@
 
 namespace drover::detail {
 
-/// Memory for many records of one size. It grows in huge pages, because with `new` a burst of submissions
-/// spends a third of its time in page faults. What is given back is reused, and freed with the slab.
+/// Memory for many records of one size, which `new` would spend a fifth of a submission on. What is given
+/// back is reused, and freed with the slab.
 class Slab {
  public:
   Slab() = default;

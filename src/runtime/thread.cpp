@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 #include <cstdint>
 #include <system_error>
 
@@ -44,6 +46,44 @@ Thread::Thread(const std::string& name, std::function<void()> body) : body_(std:
 }
 
 Thread::~Thread() { pthread_join(handle_, nullptr); }
+
+SignalStack::SignalStack() {
+  constexpr std::size_t size = std::size_t{128} << 10U;
+  stack_t stack{};
+  sigaltstack(nullptr, &stack);
+  if ((stack.ss_flags & SS_DISABLE) == 0) return;  // A sanitizer has made one.
+  memory_ = std::make_unique_for_overwrite<std::byte[]>(size);
+  stack = {.ss_sp = memory_.get(), .ss_flags = 0, .ss_size = size};
+  sigaltstack(&stack, nullptr);
+}
+
+SignalStack::~SignalStack() {
+  const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
+  if (memory_) sigaltstack(&none, nullptr);
+}
+
+std::string_view signal_name(int signal) noexcept {
+  // sigabbrev_np would do, but many clusters have a C library from before it.
+  constexpr std::array<std::pair<int, std::string_view>, 17> names{{{SIGSEGV, "SIGSEGV"},
+                                                                    {SIGABRT, "SIGABRT"},
+                                                                    {SIGKILL, "SIGKILL"},
+                                                                    {SIGBUS, "SIGBUS"},
+                                                                    {SIGFPE, "SIGFPE"},
+                                                                    {SIGILL, "SIGILL"},
+                                                                    {SIGTERM, "SIGTERM"},
+                                                                    {SIGINT, "SIGINT"},
+                                                                    {SIGHUP, "SIGHUP"},
+                                                                    {SIGQUIT, "SIGQUIT"},
+                                                                    {SIGTRAP, "SIGTRAP"},
+                                                                    {SIGPIPE, "SIGPIPE"},
+                                                                    {SIGALRM, "SIGALRM"},
+                                                                    {SIGUSR2, "SIGUSR2"},
+                                                                    {SIGXCPU, "SIGXCPU"},
+                                                                    {SIGXFSZ, "SIGXFSZ"},
+                                                                    {SIGSYS, "SIGSYS"}}};
+  const auto* const found = std::ranges::find(names, signal, &std::pair<int, std::string_view>::first);
+  return found != names.end() ? found->second : "a signal";
+}
 
 std::size_t stack_left() {
   thread_local const std::uintptr_t lowest = [] {

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
+#include <string_view>
 
 namespace drover::detail {
 
@@ -22,6 +24,21 @@ class Thread {
   std::function<void()> body_;
   pthread_t handle_{};
 };
+
+/// Gives the calling thread a stack for signal handlers, so that they can run when its own has overflowed.
+class SignalStack {
+ public:
+  SignalStack();
+  SignalStack(const SignalStack&) = delete;
+  SignalStack& operator=(const SignalStack&) = delete;
+  ~SignalStack();
+
+ private:
+  std::unique_ptr<std::byte[]> memory_;
+};
+
+/// Such as "SIGSEGV". Safe in a signal handler.
+std::string_view signal_name(int signal) noexcept;
 
 /// How many bytes of the calling thread's stack are unused.
 std::size_t stack_left();

@@ -124,13 +124,29 @@ void ValueTable::publish(const std::shared_ptr<Value>& value) {
   listings_[value->id()].value = value;
 }
 
+std::shared_ptr<Value> ValueTable::try_find(std::uint64_t id) {
+  const Lock lock(mutex_);
+  const auto listing = listings_.find(id);
+  return listing != listings_.end() ? listing->second.value.lock() : nullptr;
+}
+
+/// Lists a value that has come from another process, until that says to release it.
+std::shared_ptr<Value> ValueTable::keep(std::uint64_t id, Bytes bytes) {
+  auto value = std::make_shared<Value>(shared_from_this(), id);
+  value->fill(std::move(bytes), {});
+  const Lock lock(mutex_);
+  return listings_.try_emplace(id, Listing{value, value}).first->second.kept;
+}
+
+void ValueTable::put_release(Message& message, std::uint64_t id) {
+  message.body.put(ValueRecord::release);
+  message.body.put(id);
+}
+
 std::shared_ptr<Value> ValueTable::find(std::uint64_t id) {
-  {
-    const Lock lock(mutex_);
-    const auto listing = listings_.find(id);
-    if (listing != listings_.end()) {
-      if (auto value = listing->second.value.lock()) return value;
-    }
+  if (auto value = try_find(id)) return value;
+  if (Uplink* parent = node().uplink()) {
+    if (std::optional<Bytes> bytes = parent->fetch(id)) return keep(id, std::move(*bytes));
   }
   throw Error(
       "a handle was used after the driver had let go of it. Pass the handle to each task that uses it, "
@@ -183,11 +199,7 @@ void ValueTable::settle() {
     const std::vector<Release> releases = std::exchange(releases_, {});
     lock.unlock();
     for (const Release& release : releases) {
-      for (const int process : release.holders) {
-        Message& message = outbox(process);
-        message.body.put(ValueRecord::release);
-        message.body.put(release.id);
-      }
+      for (const int process : release.holders) put_release(outbox(process), release.id);
       node().announce_release(release.id);
     }
   }
@@ -200,12 +212,8 @@ void ValueTable::receive(Message& message) {
   for (MessageReader in(message); in.remaining() > 0;) {
     const auto record = in.get<ValueRecord>();
     const auto id = in.get<std::uint64_t>();
-    std::shared_ptr<Value> value;
     if (record == ValueRecord::contents) {
-      value = std::make_shared<Value>(shared_from_this(), id);
-      value->fill(in.blob().keep(), {});
-      const Lock lock(mutex_);
-      listings_[id] = {value, value};
+      keep(id, in.blob().keep());
     } else {
       Lock lock(mutex_);
       const auto listing = listings_.extract(id);

@@ -89,7 +89,9 @@ class ValueTable final : public Service, public std::enable_shared_from_this<Val
   std::shared_ptr<Value> share(Writer&& contents);
   /// On the root: lets tasks refer to a value.
   void publish(const std::shared_ptr<Value>& value);
-  /// Throws if there is no such value.
+  /// Null if there is no such value.
+  std::shared_ptr<Value> try_find(std::uint64_t id);
+  /// Throws if there is no such value. A child process asks its parent first.
   std::shared_ptr<Value> find(std::uint64_t id);
   /// Throws if one of them belongs to another pool.
   void check_own(const Handles& handles) const;
@@ -99,6 +101,9 @@ class ValueTable final : public Service, public std::enable_shared_from_this<Val
   void send(Value& value, int process);
   /// The same for the values that it refers to, and not for itself.
   void send_nested(const Value& value, int process);
+
+  /// Writes the news that a value's last handle has gone.
+  static void put_release(Message& message, std::uint64_t id);
 
   void receive(Message& message) override;
   void settle() override;
@@ -115,6 +120,7 @@ class ValueTable final : public Service, public std::enable_shared_from_this<Val
     std::vector<int> holders;
   };
 
+  std::shared_ptr<Value> keep(std::uint64_t id, Bytes bytes);
   void unlist(Value& value);
   [[nodiscard]] bool may_send(const Value& value) const;
   Message& outbox(int process);

@@ -12,13 +12,19 @@ void Work::adopt(const TaskOptions& options) {
   if (options.team) edit_rules().gang = *options.team;
 }
 
+void Work::note(Mishap&& what) {
+  if (mishap && mishap->attempt_number == attempt_number) return;
+  mishap = std::make_unique<Mishap>(std::move(what));
+  mishap->attempt_number = attempt_number;
+}
+
 void Task::destroy() noexcept {
   const std::shared_ptr<Anchor> owner = std::move(anchor);
   this->~Task();
   owner->slab.give_back(this, sizeof(Task));
 }
 
-void Task::describe(Order& order, ValueTable& values, int process) const {
+void Task::describe(Order& order, ValueTable& values, int process) {
   order.task = id;
   order.function = function;
   if (!cargo) {

@@ -29,15 +29,15 @@ struct Work : scheduler::Job {
 
   [[nodiscard]] virtual std::string label() const = 0;
   /// Fills in what is its own in an order, and sends `process` the values that it needs.
-  virtual void describe(Order& order, ValueTable& values, int process) const = 0;
+  virtual void describe(Order& order, ValueTable& values, int process) = 0;
   [[nodiscard]] virtual std::shared_ptr<Value> store() const = 0;
 
   /// The attempt is known to have started on `worker`.
   virtual void on_start(Root& /*root*/, int /*worker*/) {}
   /// The attempt has this result, which counts only if the job then succeeds.
   virtual void on_result(const Blob& result, Handles handles, ValueTable& values) = 0;
-  /// The attempt has failed.
-  virtual void on_failure() {}
+  /// The attempt has failed: in the item at this place in its order, or in the first without a result.
+  virtual void on_failure(std::uint32_t /*item*/) {}
   /// The item at this index, or the task, must not run again.
   virtual void on_unrepeatable(std::uint64_t /*index*/) { edit_rules().repeatable = false; }
   /// The job has ended; `fault` is null if it succeeded.
@@ -47,6 +47,8 @@ struct Work : scheduler::Job {
 
   /// Takes on what the options say about scheduling.
   void adopt(const TaskOptions& options);
+  /// Keeps why the current attempt failed, unless another member of its team has failed first.
+  void note(Mishap&& what);
 
   // Only with a memo. In memo.cpp.
   void open_ledger();
@@ -57,6 +59,7 @@ struct Work : scheduler::Job {
   std::unique_ptr<MemoLedger> ledger;
   std::unique_ptr<Mishap> mishap;
   std::int32_t last_worker = -1;
+  bool curtailed = false;  ///< It has seen a request to stop, so its result may be a partial one.
 };
 
 /// The root's record of a submitted task.
@@ -72,8 +75,8 @@ struct Task final : TaskState, Work {
   };
 
   void destroy() noexcept override;
-  [[nodiscard]] std::string label() const override { return task_label(id, cargo ? cargo->name : ""); }
-  void describe(Order& order, ValueTable& values, int process) const override;
+  [[nodiscard]] std::string label() const override { return work_label(id, cargo ? cargo->name : ""); }
+  void describe(Order& order, ValueTable& values, int process) override;
   [[nodiscard]] std::shared_ptr<Value> store() const override { return cargo ? cargo->store : nullptr; }
   void on_start(Root& root, int started_on) override;
   void on_result(const Blob& result, Handles handles, ValueTable& values) override;

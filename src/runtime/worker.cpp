@@ -22,12 +22,14 @@ constexpr std::size_t least_stack = std::size_t{512} << 10U;
 
 }  // namespace
 
-Worker::Worker(Node& node, int slot, std::function<void()> prepare)
+Worker::Worker(Node& node, int slot, Placement placement, Trail* trail)
     : Port(node, {node.process(), slot}),
       info_(node.roster().workers()[node.roster().worker_at(address())]),
+      trail_(trail),
       nest_(*this) {
-  thread_.emplace(fmt::format("drover-{}", info_.id), [this, prepare = std::move(prepare)] {
-    prepare();
+  thread_.emplace(fmt::format("drover-{}", info_.id), [this, placement] {
+    const SignalStack for_stack_overflows;
+    placement.apply();
     work();
   });
 }
@@ -104,7 +106,8 @@ bool Worker::run_next(Nanos& time) {
   }
   frame.result.truncate(0);
   frame.result.swap(spare_result_);
-  if (last || time - flushed_at_ > flush_period) {
+  // In a child, a result that has not left would be lost if the next task crashed.
+  if (last || trail_ != nullptr || time - flushed_at_ > flush_period) {
     flush();
     time = flushed_at_ = now();
   }

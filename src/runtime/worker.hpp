@@ -2,7 +2,7 @@
 
 #include <atomic>
 #include <deque>
-#include <functional>
+
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,6 +10,7 @@
 #include "runtime/frame.hpp"
 #include "runtime/locals.hpp"
 #include "runtime/nest.hpp"
+#include "runtime/placement.hpp"
 #include "runtime/port.hpp"
 #include "runtime/service.hpp"
 #include "runtime/thread.hpp"
@@ -19,8 +20,8 @@ namespace drover::detail {
 /// A thread that runs the orders that the root sends it.
 class Worker final : public Service, public Port {
  public:
-  /// `prepare` runs first on the new thread.
-  Worker(Node& node, int slot, std::function<void()> prepare);
+  /// `trail` is for a worker in a child process.
+  Worker(Node& node, int slot, Placement placement, Trail* trail = nullptr);
   ~Worker() override;
 
   /// The calling thread's worker, or null.
@@ -65,6 +66,7 @@ class Worker final : public Service, public Port {
   bool clear_for_wait();
 
   const WorkerInfo& info_;
+  Trail* trail_;
 
   Mutex mutex_;  ///< Guards the queue, the stack of frames, and the outbox. Taken after the node's lock.
   std::deque<std::shared_ptr<Batch>> queue_;

@@ -19,7 +19,7 @@ class Slice {
 
   /// Says that all items before `item` are done, and returns whether to run it.
   bool begin(std::uint32_t item) {
-    progress_.store(item, std::memory_order_release);
+    progress_->store(item, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return item < limit_.load(std::memory_order_relaxed) || begin_slowly(item);
   }
@@ -40,7 +40,7 @@ class Slice {
   ~Slice() = default;
   virtual bool begin_slowly(std::uint32_t item) = 0;
 
-  std::atomic<std::uint32_t> progress_ = 0;
+  std::atomic<std::uint32_t>* progress_ = nullptr;  ///< In a child process, where its parent can read it.
   std::atomic<std::uint32_t> limit_ = 0;
 };
 

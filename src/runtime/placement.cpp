@@ -1,4 +1,4 @@
-#include "launch/machine.hpp"
+#include "runtime/placement.hpp"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -10,7 +10,6 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <optional>
 
 namespace drover::detail {
 namespace {
@@ -54,18 +53,16 @@ std::string host_name() {
 
 int usable_cores() { return std::max(std::min(size_of(affinity_of(0)), quota_cores()), 1); }
 
-std::function<void()> worker_preparation(int workers, int nice, bool unbind) {
-  std::optional<CoreSet> cores;
-  if (const int bound = size_of(affinity_of(0)); unbind && bound < workers) {
-    // The launcher's own cores. If a script stands between, ask for all: the kernel keeps to the allocation.
-    cores = affinity_of(getppid());
-    if (size_of(*cores) <= bound) std::memset(cores->data(), UCHAR_MAX, sizeof(CoreSet));
+void Placement::apply() const {
+  if (const int bound = size_of(affinity_of(0)); launched && bound < workers) {
+    // The launcher's own cores. If another process stands between, ask for all: the kernel keeps to the
+    // allocation.
+    CoreSet cores = affinity_of(getppid());
+    if (size_of(cores) <= bound) std::memset(cores.data(), UCHAR_MAX, sizeof(cores));
+    sched_setaffinity(0, sizeof(cores), cores.data());
   }
-  return [=] {
-    if (cores) sched_setaffinity(0, sizeof(CoreSet), cores->data());
-    // On Linux each thread has a niceness of its own, so the driver and the service thread keep theirs.
-    if (nice != 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + nice);
-  };
+  // On Linux each thread has a niceness of its own, so the driver and the service thread keep theirs.
+  if (nice != 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + nice);
 }
 
 }  // namespace drover::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "scheduler/job.hpp"
+
+namespace drover::detail {
+
+/// What a worker in a child process is running, in memory that its parent can still read after a crash.
+/// All zeros is an empty trail.
+struct Trail {
+  struct Step {
+    std::atomic<scheduler::AttemptId> attempt;
+    std::atomic<std::uint32_t> item;
+    std::atomic<bool> is_slice;
+  };
+
+  /// Outlives a child, so that the next one gives its nested tasks new ids.
+  std::atomic<std::uint64_t> nested_tasks;
+  /// The worker's stack from the bottom. Tasks nested deeper than this leave no trace.
+  std::array<Step, 1024> steps;
+};
+
+}  // namespace drover::detail
