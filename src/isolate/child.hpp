@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "isolate/descriptor.hpp"
-#include "runtime/placement.hpp"
+#include "runtime/machine.hpp"
 #include "runtime/roster.hpp"
 #include "runtime/trail.hpp"
 
@@ -14,7 +14,7 @@ namespace drover::detail {
 struct ChildSetup {
   std::vector<ProcessInfo> processes;
   Address address;
-  Placement placement;
+  WorkerSetup placement;
 };
 
 struct UnmapTrail {

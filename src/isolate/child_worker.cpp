@@ -21,7 +21,8 @@ constexpr int most_stillborn = 20;
 
 }  // namespace
 
-ChildWorker::ChildWorker(Node& node, int slot, Placement placement, std::shared_ptr<const ForkHelper> helper)
+ChildWorker::ChildWorker(Node& node, int slot, WorkerSetup placement,
+                         std::shared_ptr<const ForkHelper> helper)
     : node_(node),
       setup_{node.roster().processes(), {node.process(), slot}, placement},
       helper_(std::move(helper)),

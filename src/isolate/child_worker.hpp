@@ -16,7 +16,7 @@ namespace drover::detail {
 /// when a task must stop, and tells the root what was running when a child died.
 class ChildWorker final : public Service {
  public:
-  ChildWorker(Node& node, int slot, Placement placement, std::shared_ptr<const ForkHelper> helper);
+  ChildWorker(Node& node, int slot, WorkerSetup placement, std::shared_ptr<const ForkHelper> helper);
   ~ChildWorker() override;
 
   void receive(Message& message) override;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "launch/settings.hpp"
-#include "runtime/placement.hpp"
+#include "runtime/machine.hpp"
 #include "wire/registry.hpp"
 
 namespace drover::detail {

@@ -134,7 +134,7 @@ Config detail::with_environment(Config config) {
   // An operator sets it for the job's time limit, and does not know how many runs the program makes.
   if (config.deadline && !deadline_in_code) {
     config.deadline =
-        std::max(Seconds(0), *config.deadline - (std::chrono::steady_clock::now() - program_start));
+        std::max<Seconds>(Seconds(0), *config.deadline - (std::chrono::steady_clock::now() - program_start));
   }
   read(config.trace, "DROVER_TRACE", "a path", path_from, any);
   read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);

@@ -83,6 +83,7 @@ void Piece::keep_before(std::uint64_t index) {
   if (index <= span.first) throw_garbled("it gives back items that have run");
   if (index - span.first < span.count) flow->give_back(span.split(index - span.first));
   items = static_cast<std::uint32_t>(span.count);
+  repeatable_from = std::min(repeatable_from, span.first + span.count);
 }
 
 void Piece::on_result(const Blob& results, Handles handles, ValueTable& /*values*/) {
@@ -101,8 +102,8 @@ void Piece::on_failure(std::uint32_t item) {
   keep_before(std::max(span.first + 1, repeatable_from));
 }
 
-void Piece::on_unrepeatable(std::uint64_t index) {
-  repeatable_from = index + 1;
+void Piece::on_unrepeatable(std::optional<std::uint64_t> index) {
+  repeatable_from = std::max(repeatable_from, index ? *index + 1 : span.first + span.count);
   edit_rules().repeatable = false;
 }
 

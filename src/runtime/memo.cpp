@@ -69,8 +69,7 @@ bool Task::recall(Root& root) {
 }
 
 void Task::remember(Memo& memo) {
-  // A task that was asked to stop may have returned early.
-  if (cancel_requested || ledger->entry.key.reach == Memo::Reach::none || !ledger->is_clear(0)) return;
+  if (curtailed || ledger->entry.key.reach == Memo::Reach::none || !ledger->is_clear(0)) return;
   if (!ledger->entry.result) {
     memo.remember(ledger->entry.key,
                   value ? value->bytes() : Bytes::copy_of(std::span(small).first(small_size)));
@@ -95,7 +94,7 @@ bool Piece::recall(Root& /*root*/) {
 
 /// The results are of one size, or there is only one.
 void Piece::remember(const Run& run) const {
-  if (cancel_requested || run.fault) return;
+  if (curtailed || run.fault) return;
   const std::size_t size = run.bytes.size() / run.count;
   for (std::uint64_t i = 0; i < run.count; ++i) {
     const Memo::Key key = key_of(run.first + i);

@@ -119,6 +119,12 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
       return piece->on_partial(count, in.blob(), std::exchange(kept_, {}));
     }
     case Record::unrepeatable:
+      // Running one of its ancestors again would submit it again.
+      for (auto* family = work->rules ? work->rules->family.get() : nullptr; family != nullptr;
+           family = family->parent.get()) {
+        if (auto* ancestor = static_cast<Work*>(scheduler_.job_of(family->attempt)))
+          ancestor->on_unrepeatable({});
+      }
       return work->on_unrepeatable(in.get<std::uint64_t>());
     case Record::effect: {
       const auto item = in.get<std::uint64_t>();
@@ -159,6 +165,7 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.attempt_number = work.attempt_number;
   order.host = assignment.host;
   order.watched = work.ledger != nullptr;
+  work.curtailed = false;
   if (work.ledger) work.ledger->debts.clear();
   if (!assignment.gang.empty()) {
     order.team_key = assignment.attempt == work.attempt ? ++teams_ : teams_;
@@ -252,7 +259,7 @@ void Root::end_task(Task& task, std::shared_ptr<Fault> fault) {
     }
   }
   task.end(std::move(fault), ++endings_);
-  --outstanding_;
+  if (--outstanding_ == 0 && flows_.empty() && !nested_crashes_.empty()) nested_crashes_.clear();
   if (task.reportable) {
     --reportable_pending_;
     ++reportable_ended_;

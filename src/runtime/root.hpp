@@ -165,6 +165,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
 
   // root_crash.cpp
   void read_crash(int worker, MessageReader& in);
+  const Mishap* recall_crash(Task& task) const;
   void forget_nested_of(int worker);
 
   // root_driver.cpp
@@ -195,6 +196,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   std::vector<int> unsent_;  ///< Workers whose outboxes have something.
   Handles kept_;             ///< For the next result.
   std::unordered_map<std::uint64_t, TaskRef> nested_;
+  std::unordered_map<std::uint64_t, Mishap> nested_crashes_;  ///< By a hash of the call.
   std::vector<std::shared_ptr<Flow>> flows_;
   Store store_;
   FaultLog faults_;

@@ -135,7 +135,7 @@ void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
                       .team = nested.team};
   check_options(options, static_cast<int>(roster().workers().size()));
 
-  std::optional<std::string> refusal;
+  std::optional<Mishap> refusal;
   try {
     for (const std::uint64_t id : nested.handles) call.arguments.handles.push_back(node_.values().find(id));
     for (const NestedCall::Need& need : nested.after) {
@@ -148,16 +148,17 @@ void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
       options.after.push_back(Access::make<Prerequisite>(std::move(target)));
     }
   } catch (const Error& error) {
-    refusal = error.what();
+    refusal = {.text = std::string("could not be submitted: ") + error.what()};
   }
 
   Task& task = make_task(call, &options, nested.inline_result, {nested.id, submitter->store(), worker});
   nested_[task.id] = TaskRef(&task);
   if (memo_ != nullptr) task.enrol(&options, submitter, nested.item);
   const bool unwanted = cancelling_ || submitter->cancel_requested;
+  if (const Mishap* crash = recall_crash(task)) refusal = *crash;
   start_task(task, call, &options, parent);
   if (refusal && !task.ended()) {
-    task.mishap = std::make_unique<Mishap>(Mishap{.text = "could not be submitted: " + *refusal});
+    task.mishap = std::make_unique<Mishap>(*refusal);
     scheduler_.abandon(task);
   } else if (unwanted) {
     scheduler_.cancel(task);

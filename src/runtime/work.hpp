@@ -38,8 +38,8 @@ struct Work : scheduler::Job {
   virtual void on_result(const Blob& result, Handles handles, ValueTable& values) = 0;
   /// The attempt has failed: in the item at this place in its order, or in the first without a result.
   virtual void on_failure(std::uint32_t /*item*/) {}
-  /// The item at this index, or the task, must not run again.
-  virtual void on_unrepeatable(std::uint64_t /*index*/) { edit_rules().repeatable = false; }
+  /// The task must not run again; or the item at this index, or else any of its items.
+  virtual void on_unrepeatable(std::optional<std::uint64_t> /*index*/) { edit_rules().repeatable = false; }
   /// The job has ended; `fault` is null if it succeeded.
   virtual void on_end(Root& root, std::shared_ptr<Fault> fault) = 0;
   /// The scheduler has let go of it.
@@ -59,7 +59,8 @@ struct Work : scheduler::Job {
   std::unique_ptr<MemoLedger> ledger;
   std::unique_ptr<Mishap> mishap;
   std::int32_t last_worker = -1;
-  bool curtailed = false;  ///< It has seen a request to stop, so its result may be a partial one.
+  std::uint8_t reruns = 0;  ///< How often a nested task has taken its process with it.
+  bool curtailed = false;   ///< It has seen a request to stop, so its result may be a partial one.
 };
 
 /// The root's record of a submitted task.

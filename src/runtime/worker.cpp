@@ -22,7 +22,7 @@ constexpr std::size_t least_stack = std::size_t{512} << 10U;
 
 }  // namespace
 
-Worker::Worker(Node& node, int slot, Placement placement, Trail* trail)
+Worker::Worker(Node& node, int slot, WorkerSetup placement, Trail* trail)
     : Port(node, {node.process(), slot}),
       info_(node.roster().workers()[node.roster().worker_at(address())]),
       trail_(trail),

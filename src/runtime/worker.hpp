@@ -9,8 +9,8 @@
 
 #include "runtime/frame.hpp"
 #include "runtime/locals.hpp"
+#include "runtime/machine.hpp"
 #include "runtime/nest.hpp"
-#include "runtime/placement.hpp"
 #include "runtime/port.hpp"
 #include "runtime/service.hpp"
 #include "runtime/thread.hpp"
@@ -21,7 +21,7 @@ namespace drover::detail {
 class Worker final : public Service, public Port {
  public:
   /// `trail` is for a worker in a child process.
-  Worker(Node& node, int slot, Placement placement, Trail* trail = nullptr);
+  Worker(Node& node, int slot, WorkerSetup placement, Trail* trail = nullptr);
   ~Worker() override;
 
   /// The calling thread's worker, or null.

@@ -1,4 +1,4 @@
-#include "runtime/placement.hpp"
+#include "runtime/machine.hpp"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -53,7 +53,7 @@ std::string host_name() {
 
 int usable_cores() { return std::max(std::min(size_of(affinity_of(0)), quota_cores()), 1); }
 
-void Placement::apply() const {
+void WorkerSetup::apply() const {
   if (const int bound = size_of(affinity_of(0)); launched && bound < workers) {
     // The launcher's own cores. If another process stands between, ask for all: the kernel keeps to the
     // allocation.

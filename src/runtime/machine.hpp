@@ -10,7 +10,7 @@ std::string host_name();
 int usable_cores();
 
 /// Where a process's workers run, and at what priority.
-struct Placement {
+struct WorkerSetup {
   int workers = 1;
   int nice = 0;
   bool launched = false;
