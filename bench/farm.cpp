@@ -48,6 +48,14 @@ double submit_tasks(Pool& pool, long count) {
   return time / static_cast<double>(count);
 }
 
+/// The same in bursts, as a program submits them that does something with its results.
+double submit_bursts(Pool& pool, long count) {
+  constexpr long burst = 100'000;
+  std::vector<double> times(count / burst);
+  for (double& time : times) time = submit_tasks(pool, burst);
+  return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+}
+
 double round_trips(Pool& pool, long count) {
   long sum = 0;
   const double time = bench::seconds([&] {
@@ -125,25 +133,15 @@ double chain_growth(Pool& pool, long length) {
   return chain(length) / shorter;
 }
 
-double timed_items(Pool& pool, long task_nanos) {
-  const auto task = [](long i, long nanos) {
-    compute_for(std::chrono::nanoseconds(nanos));
-    return i;
-  };
-  return bench::seconds([&] {
-    const long count = 1'000'000'000 / task_nanos;
-    check_sum(std::ranges::max(pool.map(task, std::views::iota(0L, count), task_nanos).collect()) * count / 2, count);
-  });
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::map<std::string, double (*)(Pool&, long)> cases{
-      {"map", map_items},   {"submit", submit_tasks}, {"round-trip", round_trips},
-      {"memory", map_memory}, {"idle", idle_share},   {"large", large_result},
-      {"stencil", stencil}, {"chain", chain_growth},  {"timed", timed_items},
-      {"nothing", [](Pool& /*pool*/, long /*size*/) { return 0.0; }}};
+      {"map", map_items},           {"submit", submit_bursts},
+      {"submit-all", submit_tasks}, {"round-trip", round_trips},
+      {"memory", map_memory},       {"idle", idle_share},
+      {"large", large_result},      {"stencil", stencil},
+      {"chain", chain_growth},      {"nothing", [](Pool& /*pool*/, long /*size*/) { return 0.0; }}};
   if (argc != 3 || !cases.contains(argv[1])) {
     fmt::print(stderr, "Usage: bench-farm CASE SIZE. scripts/bench runs it.\n");
     return 2;

@@ -1,0 +1,89 @@
+// Scenarios for tests/system/test_failures.py, chosen by the first argument.
+
+#include <drover/drover.hpp>
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <thread>
+
+namespace {
+
+using drover::Pool;
+using namespace std::chrono_literals;
+
+std::string folder;
+
+/// Leaves a file named after this process.
+void show_pid() { std::ofstream(folder + "/" + std::to_string(getpid())).flush(); }
+
+int overflow(int depth) {
+  std::array<volatile int, 256> ballast{};
+  ballast[depth % 256] = depth;
+  return depth < 0 ? 0 : overflow(depth + 1) + ballast[0];
+}
+
+/// Sums squares, round after round, until the file `enough` appears.
+void sum_while_being_killed(Pool& pool) {
+  const auto square = [](long i) {
+    [[maybe_unused]] static const bool shown = (show_pid(), true);
+    if (i % 16 == 0) std::this_thread::sleep_for(50us);
+    return i * i;
+  };
+  constexpr long count = 1000;
+  constexpr long expected = (count - 1) * count * (2 * count - 1) / 6;
+  const drover::TaskOptions options{.retries = 1000};
+  const auto items = std::views::iota(0L, count);
+  do {
+    std::vector<drover::Future<long>> futures;
+    for (const long i : items) futures.push_back(pool.submit(options, square, i));
+    long mapped = 0;
+    for (const long result : pool.map(options, square, items)) mapped += result;
+    long submitted = 0;
+    for (const auto& future : futures) submitted += future.get();
+    const long reduced = pool.reduce(options, square, items, 0L, std::plus<>());
+    if (mapped != expected || submitted != expected || reduced != expected)
+      throw std::logic_error("a sum is wrong");
+  } while (!std::filesystem::exists(folder + "/enough"));
+  std::cout << "all sums are right\n";
+}
+
+void start_grandchildren(Pool& pool) {
+  pool.everywhere([] {
+    show_pid();
+    return std::system(("touch " + folder + "/$$; exec sleep 1000").c_str());
+  });
+}
+
+void work_until_stopped(Pool& pool) {
+  pool.everywhere([] {});
+  std::cout << "working" << std::endl;
+  for (;;) pool.for_each([](int) { std::this_thread::sleep_for(1ms); }, std::views::iota(0, 100));
+}
+
+void ignore_the_stop(Pool& /*pool*/) {
+  std::cout << "working" << std::endl;
+  for (;;) std::this_thread::sleep_for(1s);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)(Pool&)> scenarios{
+      {"segfault", [](Pool& pool) { pool.submit({.name = "fragile"}, [] { raise(SIGSEGV); }).get(); }},
+      {"overflow", [](Pool& pool) { pool.submit({.name = "fragile"}, overflow, 0).get(); }},
+      {"exit", [](Pool& pool) { pool.submit({.name = "fragile"}, [] { std::exit(0); }).get(); }},
+      {"driver-exit", [](Pool& /*pool*/) { std::exit(4); }},
+      {"print", [](Pool& pool) { pool.submit([] { std::cout << "from the task\n"; }).get(); }},
+      {"killed", sum_while_being_killed},
+      {"grandchildren", start_grandchildren},
+      {"work", work_until_stopped},
+      {"ignore", ignore_the_stop}};
+  if (argc > 2) folder = argv[2];
+  std::cout << "main runs\n";
+  return drover::run(scenarios.at(argv[1]));
+}
