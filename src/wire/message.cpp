@@ -23,7 +23,9 @@ constexpr std::uint16_t whole = 0;
 constexpr std::uint16_t packed = 1;  // The first payload holds the body and the small payloads.
 
 std::uint32_t checksum_of(std::span<const std::byte> sizes) {
-  return sizes.empty() ? 0 : static_cast<std::uint32_t>(XXH3_64bits(sizes.data(), sizes.size()));
+  // Not 0, or the zeros at which an envelope was cut would pass for a trailer.
+  constexpr std::uint32_t of_nothing = 0x9E3779B9;
+  return sizes.empty() ? of_nothing : static_cast<std::uint32_t>(XXH3_64bits(sizes.data(), sizes.size()));
 }
 
 std::size_t sealed_size(std::size_t body, std::size_t payloads) {

@@ -1,0 +1,106 @@
+#include <drover/error.hpp>
+
+#include <gmock/gmock.h>
+
+#include "unit/message_samples.hpp"
+
+namespace drover::detail {
+namespace {
+
+using samples::message_for;
+
+constexpr std::array<std::size_t, 3> seal_limits{smallest_seal_limit, 200, 4096};
+
+Message sealed_sample(unsigned seed) {
+  Message message = message_for(seed);
+  seal(message, seal_limits[seed / 12 % seal_limits.size()]);
+  return message;
+}
+
+/// Does what a network does. Room for other payloads than those that were sent fails the test.
+Message carry(std::span<const std::byte> envelope, std::span<const Bytes> payloads) {
+  Arrival arrival(envelope);
+  EXPECT_TRUE(arrival.payloads().empty() ||
+              std::ranges::equal(arrival.payloads(), payloads, {}, &Buffer::size, &Bytes::size));
+  for (std::size_t i = 0; i < std::min(arrival.payloads().size(), payloads.size()); ++i) {
+    arrival.payloads()[i].truncate(0);
+    arrival.payloads()[i].write(payloads[i].span());
+  }
+  return std::move(arrival).finish();
+}
+
+bool is_refused(std::span<const std::byte> envelope, std::span<const Bytes> payloads) {
+  try {
+    carry(envelope, payloads);
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+TEST(Message, IsSealedWithinTheLimitAndArrivesUnchanged) {
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    for (const std::size_t limit : seal_limits) {
+      Message sent = message_for(seed);
+      seal(sent, limit);
+      ASSERT_LE(sent.body.size(), limit) << "seed " << seed;
+      ASSERT_TRUE(samples::same_contents(carry(sent.body.span(), sent.payloads), message_for(seed)))
+          << "seed " << seed << ", limit " << limit;
+    }
+  }
+}
+
+TEST(Message, ATruncatedEnvelopeIsAnError) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    const Message sent = sealed_sample(seed);
+    for (std::size_t size = 0; size < sent.body.size(); size += 1 + (sent.body.size() - size) / 64) {
+      EXPECT_TRUE(is_refused(sent.body.span().first(size), sent.payloads)) << "seed " << seed << ", " << size;
+    }
+  }
+}
+
+TEST(Message, AGarbledEnvelopeNeverSetsAsideMemoryThatWasNotAskedFor) {
+  int refused = 0;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Message sent = sealed_sample(seed);
+    for (std::byte& byte :
+         std::span(sent.body.data(), sent.body.size()).last(std::min<std::size_t>(sent.body.size(), 128))) {
+      const auto flip = static_cast<std::byte>(1U << seed % 8);
+      byte ^= flip;
+      refused += is_refused(sent.body.span(), sent.payloads) ? 1 : 0;
+      byte ^= flip;
+    }
+  }
+  EXPECT_GT(refused, 0);
+}
+
+TEST(Message, APackedBodyWithAnImpossibleSizeIsAnError) {
+  Message sent;
+  sent.body.write(std::vector<std::byte>(1000));
+  seal(sent, smallest_seal_limit);
+  for (const std::uint64_t size : {std::uint64_t{999}, std::uint64_t{1001}, ~std::uint64_t{0}}) {
+    Buffer parcel;
+    parcel.write(std::vector<std::byte>(1000));
+    parcel.put(size);
+    EXPECT_TRUE(is_refused(sent.body.span(), std::array{Bytes(std::move(parcel))})) << size;
+  }
+}
+
+TEST(Message, BlobsOnEitherSideOfThePayloadSizeAreReadInOrderAndAMissingOneIsAnError) {
+  const std::array texts{std::string(), std::string(Message::smallest_payload, 'a'),
+                         std::string(Message::smallest_payload - 1, 'b'), std::string(70'000, 'c')};
+  Message message;
+  for (const std::string& text : texts) message.put_text(text);
+  EXPECT_EQ(message.payloads.size(), 2);
+  const auto read_all = [&] {
+    MessageReader in(message);
+    for (const std::string& text : texts) EXPECT_EQ(in.text(), text);
+  };
+  read_all();
+  message.payloads.pop_back();
+  EXPECT_THAT(read_all, testing::ThrowsMessage<Error>(testing::HasSubstr("a payload is missing")));
+}
+
+}  // namespace
+}  // namespace drover::detail
