@@ -24,7 +24,7 @@ class Lifetime : public testing::Environment {
 };
 
 /// With `plain`, the tests run after `MPI_Init`, so that only the main thread may call MPI.
-inline bool start_with_tests(bool plain) noexcept {
+inline bool start_with_tests(bool plain) {
   return testing::AddGlobalTestEnvironment(new Lifetime(plain)) != nullptr;
 }
 
