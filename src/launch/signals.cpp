@@ -1,6 +1,6 @@
 #include "launch/signals.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>  // With core.h alone, format_to_n does not link under clang.
 #include <unistd.h>
 
 #include <algorithm>

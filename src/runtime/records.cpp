@@ -1,6 +1,6 @@
 #include "runtime/records.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>  // With core.h alone, format_to_n does not link under clang.
 
 #include <cmath>
 
