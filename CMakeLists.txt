@@ -9,7 +9,6 @@ option(DROVER_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS
 option(DROVER_PROGRAMS "Build the drover command and the examples" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(DROVER_TESTS "Build the tests" OFF DROVER_PROGRAMS OFF)
 cmake_dependent_option(DROVER_FUZZ "Build the libFuzzer targets (needs clang)" OFF DROVER_TESTS OFF)
-cmake_dependent_option(DROVER_BENCH "Build the benchmarks for every MPI by default" OFF DROVER_PROGRAMS OFF)
 option(DROVER_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -1,4 +1,4 @@
-# What scripts/demo, scripts/test and .ci/run share.
+# What the scripts and .ci/run share.
 # shellcheck shell=bash
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -9,7 +9,6 @@ build_packages=(g++ cmake ninja-build libcereal-dev libfmt-dev libxxhash-dev lib
 # An MPI that is already here, such as a cluster's, is the one to use.
 command -v mpicxx >/dev/null || build_packages+=(libopenmpi-dev openmpi-bin)
 
-# shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libeigen3-dev zlib1g-dev python3 python3-numpy
   dataset-fashion-mnist parallel iproute2 git pkg-config dpkg-dev file)
 
@@ -37,20 +36,33 @@ install_packages() {
   return 1
 }
 
-# Configures build/release, with these further packages. CMake fetches a small library that is still
-# missing, and names anything else, so a failure to install is not yet the end.
-# Usage: configure_release PACKAGE... -- CMAKE_OPTION...
+# Configures build/release. CMake fetches a small library that is still missing, and names anything else,
+# so a failure to install is not yet the end.
+# Usage: configure_release CMAKE_OPTION...
 configure_release() {
-  local packages=("${build_packages[@]}")
-  while [[ $1 != -- ]]; do
-    packages+=("$1")
-    shift
-  done
-  shift
-  install_packages "${packages[@]}" || echo "Trying with what is installed." >&2
+  install_packages "${build_packages[@]}" || echo "Trying with what is installed." >&2
   if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   # -U lets CMake notice an MPI that was installed since the last time.
   cmake -S "$root" --preset release -U DROVER_MPI "$@" >&2
+}
+
+# Configures build/release with the tests, for no MPI and for each that it finds.
+# Usage: configure_with_tests CMAKE_OPTION...
+configure_with_tests() {
+  local flavours=nompi default name wrapper launcher
+  # First, or an MPI that is installed here would not be known as the default one.
+  install_packages "${build_packages[@]}" "${test_packages[@]}" || true
+  default=$(mpicc -show 2>/dev/null || true)
+  for name in openmpi mpich; do
+    if wrapper=$(command -v "mpicc.$name") && launcher=$(command -v "mpirun.$name") && [[ -n $default ]] &&
+      [[ $("$wrapper" -show) != "$default" ]]; then
+      flavours+=";$name=$wrapper,$launcher"
+    fi
+  done
+  if [[ -n ${OMPI5_PREFIX:-} ]]; then
+    flavours+=";ompi5=$OMPI5_PREFIX/bin/mpicc,$OMPI5_PREFIX/bin/mpirun"
+  fi
+  configure_release -DDROVER_TESTS=ON "-DDROVER_EXTRA_FLAVOURS=$flavours" "$@"
 }
 
 # Usage: run_tests TREE CTEST_OPTION...
