@@ -1,5 +1,6 @@
 #include "isolate/fork_helper.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <vector>
@@ -53,6 +55,20 @@ class Request {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Numbers))> control_{};
   msghdr header_;
 };
+
+/// Lets go of the program's pipes and sockets, whose other ends may be waiting for them to be closed.
+void release_channels(int kept) {
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC), "open");
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
+    const int number = std::stoi(entry.path().filename());
+    // Replaced and not closed, because the program's copy here may still write to that number.
+    if (number > STDERR_FILENO && number != kept &&
+        (entry.is_fifo(unreadable) || entry.is_socket(unreadable))) {
+      dup3(nothing.get(), number, O_CLOEXEC);
+    }
+  }
+}
 
 /// The helper process. It has one thread, so its children may use `PR_SET_PDEATHSIG`.
 class Nursery {
@@ -173,7 +189,7 @@ ForkHelper::ForkHelper(ChildMain child_main) {
   if (pid_ < 0) throw Error("cannot fork the helper for isolate: " + std::generic_category().message(errno));
   if (pid_ == 0) {
     try {
-      ours = Descriptor();
+      release_channels(theirs.get());
       Nursery(std::move(theirs), child_main, parent).serve();
     } catch (...) {
       _exit(1);

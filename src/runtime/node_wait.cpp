@@ -93,7 +93,8 @@ void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
   }
   const bool watched = sleepers_.front() == &bell;
   std::erase(sleepers_, &bell);
-  if (watched && !sleepers_.empty()) sleepers_.front()->ring();
+  // Ringing would make the next one leave too, and wake the one after it, and so on for ever.
+  if (watched && !sleepers_.empty()) sleepers_.front()->nudge();
   if (sleepers_.empty()) attend();
 }
 

@@ -42,12 +42,20 @@ void Bell::ring() noexcept {
   if (state_.exchange(rung, std::memory_order_acq_rel) == asleep) futex_wake(state_);
 }
 
+std::uint32_t Bell::set_unless_rung(std::uint32_t state) noexcept {
+  std::uint32_t before = state_.load(std::memory_order_acquire);
+  while (before != rung && !state_.compare_exchange_weak(before, state, std::memory_order_acq_rel)) {
+  }
+  return before;
+}
+
+void Bell::nudge() noexcept {
+  if (set_unless_rung(nudged) == asleep) futex_wake(state_);
+}
+
 void Bell::sleep_until(Nanos time) noexcept {
-  std::uint32_t expected = quiet;
-  if (!state_.compare_exchange_strong(expected, asleep, std::memory_order_acq_rel)) return;
-  futex_wait(state_, asleep, time);
-  expected = asleep;
-  state_.compare_exchange_strong(expected, quiet, std::memory_order_acq_rel);
+  if (set_unless_rung(asleep) == quiet) futex_wait(state_, asleep, time);
+  set_unless_rung(quiet);
 }
 
 bool can_fence_all_threads() noexcept {

@@ -51,6 +51,8 @@ using Lock = std::unique_lock<Mutex>;
 class Bell {
  public:
   void ring() noexcept;
+  /// Ends the listener's sleep, or its next one, without ringing.
+  void nudge() noexcept;
   /// The listener calls this before it checks what it waits for.
   void clear() noexcept { state_.exchange(quiet, std::memory_order_acq_rel); }
   [[nodiscard]] bool has_rung() const noexcept { return state_.load(std::memory_order_acquire) == rung; }
@@ -61,6 +63,10 @@ class Bell {
   static constexpr std::uint32_t quiet = 0;
   static constexpr std::uint32_t rung = 1;
   static constexpr std::uint32_t asleep = 2;
+  static constexpr std::uint32_t nudged = 3;
+
+  /// Returns the state before.
+  std::uint32_t set_unless_rung(std::uint32_t state) noexcept;
 
   std::atomic<std::uint32_t> state_ = quiet;
 };

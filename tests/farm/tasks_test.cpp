@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <map>
 #include <set>
 
@@ -284,6 +286,23 @@ TEST(Schedule, TasksRunWhileTheDriverComputes) {
     ran.await(300);
     pool.wait_all();
     EXPECT_EQ(ran.count(), 300U);
+  });
+}
+
+TEST(Schedule, IdleWorkersDoNotKeepWakingEachOther) {
+  drive({.threads = 8}, [](Pool& pool) {
+    const auto sleeps = [] {
+      rusage usage{};
+      getrusage(RUSAGE_THREAD, &usage);
+      return usage.ru_nvcsw;
+    };
+    const std::vector<long> before = pool.everywhere(sleeps);
+    std::this_thread::sleep_for(100ms);
+    std::vector<long> slept = pool.everywhere(sleeps);
+    std::ranges::transform(slept, before, slept.begin(), std::minus<>());
+    std::ranges::sort(slept);
+    // One worker in each process polls for the others.
+    EXPECT_LT(slept[slept.size() / 2], 30);
   });
 }
 

@@ -85,5 +85,8 @@ int main(int argc, char** argv) {
       {"ignore", ignore_the_stop}};
   if (argc > 2) folder = argv[2];
   std::cout << "main runs\n";
-  return drover::run(scenarios.at(argv[1]));
+  // The helper that is forked for isolate must not keep this open, or pclose would wait for ever.
+  FILE* pipe = popen("cat", "w");
+  const int status = drover::run(scenarios.at(argv[1]));
+  return pclose(pipe) == 0 ? status : 2;
 }
