@@ -41,7 +41,7 @@ class Prerequisites : public std::vector<Prerequisite> {
   template <std::ranges::input_range Range>
     requires(!std::same_as<std::remove_cvref_t<Range>, Prerequisites> &&
              std::convertible_to<std::ranges::range_reference_t<Range>, Prerequisite>)
-  Prerequisites(Range&& range) {
+  Prerequisites(Range&& range) {  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
     for (auto&& prerequisite : range) push_back(prerequisite);
   }
 };

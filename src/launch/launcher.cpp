@@ -1,5 +1,7 @@
 #include "launch/launcher.hpp"
 
+#include <unistd.h>
+
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
@@ -19,6 +21,8 @@ std::optional<int> variable(const char* name) {
 }  // namespace
 
 std::optional<Launch> find_launch() {
+  // The shell of `srun --pty` is a step's task, but what is typed there is not. Tasks have no terminal.
+  if (variable("SLURM_PTY_PORT") && isatty(STDERR_FILENO) != 0) return std::nullopt;
   if (const auto size = variable("OMPI_COMM_WORLD_SIZE")) {
     return Launch{"Open MPI's launcher", variable("OMPI_COMM_WORLD_RANK").value_or(0), size};
   }

@@ -79,7 +79,7 @@ class Flags {
   ~Flags() { std::filesystem::remove_all(folder_); }
 
   Flag make() {
-    const Flag flag{folder_ / std::to_string(++count_)};
+    Flag flag{folder_ / std::to_string(++count_)};
     std::ofstream(flag.path).flush();
     return flag;
   }
