@@ -82,6 +82,7 @@ Handle make_array(Root& root, const ArrayShape& shape, Placement placement) {
       .shape = shape, .spread = placement.spread, .parts = choose_parts(node, shape.chunks, placement)};
   // The value comes first, so that its release frees whatever has been made if the rest fails.
   Handle handle{node.values().share({})};
+  handle.value->role = Value::Role::state;
   plan.id = handle.value->id();
 
   std::vector<ArrayLedger::Holder> holders(plan.parts.size());

@@ -8,6 +8,7 @@
 #include "runtime/frame.hpp"
 #include "runtime/node.hpp"
 #include "runtime/value.hpp"
+#include "runtime/worker.hpp"
 
 namespace drover::detail {
 namespace {
@@ -183,6 +184,8 @@ std::span<std::byte> PoolArray::view() {
 
 ArrayCore& core_of(const Handle& array) {
   if (!array.value) throw Error("an empty Array was used. Get one from pool.array or pool.load_array first.");
+  if (const Worker* worker = Worker::current(); worker != nullptr && worker->frame() != nullptr)
+    worker->frame()->note_effect();
   // The value is constant, but the chunks that it stands for are not.
   return *static_cast<PoolArray*>(const_cast<void*>(object_of(array.value.get(), pool_array_type)));
 }

@@ -109,8 +109,14 @@ int Engine::run(DriverRef driver) {
     node_->set_online(true);
   }
   control_->begin_run();
-  const int status = node_->process() == 0 ? drive(driver) : control_->await();
-  if (node_->process() == 0) node_->end_run();
+  int status = node_->process() == 0 ? drive(driver) : control_->await();
+  if (node_->process() == 0) {
+    node_->end_run();
+    // A service may fail at the very end, while it saves what is left.
+    const auto [reason, late_status] = node_->root()->halted();
+    if (reason != nullptr && late_status == status_failed && (status == 0 || status == status_stopped))
+      status = status_failed;
+  }
   if (network != nullptr) {
     if (node_->process() == 0) control_->announce(status);
     const Lock lock = node_->lock();

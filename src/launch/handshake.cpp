@@ -90,4 +90,17 @@ Agreement shake_hands(const Config& config, Network* network, bool can_isolate) 
   return agreement;
 }
 
+void try_on_root(Network* network, const std::function<void()>& action) {
+  if (network == nullptr) return action();
+  std::string problem;
+  try {
+    if (network->rank() == 0) action();
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  const Bytes roots = network->exchange(Bytes::copy_of(std::as_bytes(std::span(problem)))).front();
+  if (roots.size() > 0)
+    throw Error(std::string(reinterpret_cast<const char*>(roots.span().data()), roots.size()));
+}
+
 }  // namespace drover::detail

@@ -2,6 +2,8 @@
 
 #include <drover/config.hpp>
 
+#include <functional>
+
 #include "runtime/roster.hpp"
 #include "transport/network.hpp"
 
@@ -16,5 +18,8 @@ struct Agreement {
 /// Collective; `network` is null for a pool of threads. If the builds differ, or a configuration is wrong,
 /// it throws the same `Error` in every process.
 Agreement shake_hands(const Config& config, Network* network, bool can_isolate);
+
+/// Collective: calls `action` on the root. If that throws an `Error`, so does this, in every process.
+void try_on_root(Network* network, const std::function<void()>& action);
 
 }  // namespace drover::detail

@@ -1,7 +1,9 @@
 #include <drover/error.hpp>
 
 #include "array/service.hpp"
+#include "journal/journal.hpp"
 #include "launch/engine.hpp"
+#include "launch/handshake.hpp"
 #include "sink/service.hpp"
 #include "team/watch.hpp"
 
@@ -11,12 +13,15 @@ void add_services(Node& node, const Config& config) {
   const auto refuse = [](bool asked, const std::string& what) {
     if (asked) throw Error("this version of drover has no " + what + ". Leave that setting out.");
   };
-  refuse(config.journal.has_value(), "journal");
   refuse(config.trace.has_value(), "trace");
   refuse(config.progress.value_or(false), "progress display");
   node.add_service(Channel::array, std::make_shared<ArrayService>(node, config.isolate.value_or(false)));
   if (node.process() == 0) node.add_service(Channel::sink, std::make_shared<SinkService>(node));
   if (node.process() == 0) node.add_service(Channel::team, std::make_shared<TeamWatch>(node));
+  try_on_root(node.network(), [&] {
+    if (config.journal)
+      node.add_service(Channel::memo, std::make_shared<journal::Journal>(node, *config.journal));
+  });
 }
 
 }  // namespace drover::detail

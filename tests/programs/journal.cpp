@@ -1,0 +1,71 @@
+// Work for tests/system/test_journal.py. A task that squares a number appends it to the file "ran".
+
+#include <drover/drover.hpp>
+
+#include <sys/resource.h>
+
+#include <fstream>
+#include <iostream>
+#include <thread>
+
+namespace {
+
+using drover::Pool;
+using namespace std::chrono_literals;
+
+long square(long x) {
+  std::ofstream("ran", std::ios::app) << x << '\n';
+  return x * x;
+}
+
+/// From the number in the variable HOLD on it does not end by itself, so the job is there to be killed.
+long held_square(long x) {
+  const char* hold = std::getenv("HOLD");
+  do {
+    std::this_thread::sleep_for(1ms);
+  } while (hold != nullptr && x >= std::stol(hold) && !drover::this_task::stop_requested());
+  return square(x);
+}
+
+void sum_squares(Pool& pool, long count) {
+  drover::Future<long> sum = pool.submit(square, 0L);
+  for (const long x : pool.map(held_square, std::views::iota(0L, count)))
+    sum = pool.submit([](long a, long b) { return a + b; }, sum, x);
+  std::cout << sum.get() << '\n';
+}
+
+/// Its keys are those in the fixture, so it must not change.
+void named(Pool& pool) {
+  pool.store("unit", 1000);
+  const auto base = pool.submit({.name = "square", .version = 2}, square, 12L);
+  const auto text = pool.submit(
+      {.name = "text"},
+      [](long a, const std::string& b, long c) {
+        square(-1);
+        return b + std::to_string(a + c + drover::this_task::fetch<int>("unit"));
+      },
+      base, pool.share(std::string("n=")),
+      pool.local(
+          +[](long x) { return x + 1; }, 5L));
+  std::cout << text.get();
+  for (const long x : pool.map({.name = "squares"}, square, std::vector{3L, 4L, 3L})) std::cout << ' ' << x;
+  std::cout << ' ' << pool.submit(square, 7L).get() << '\n';
+}
+
+/// A limit on the size of files stands in for a full disk.
+void fill_disk(Pool& pool, long count) {
+  const rlimit room{20'000, RLIM_INFINITY};
+  setrlimit(RLIMIT_FSIZE, &room);
+  sum_squares(pool, count);
+}
+
+}  // namespace
+
+int main(int /*argc*/, char** argv) {
+  const std::string mode = argv[1];
+  return drover::run([&](Pool& pool) {
+    if (mode == "sum") sum_squares(pool, std::stol(argv[2]));
+    if (mode == "full") fill_disk(pool, std::stol(argv[2]));
+    if (mode == "named") named(pool);
+  });
+}

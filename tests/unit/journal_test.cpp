@@ -1,0 +1,187 @@
+#include <drover/error.hpp>
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <thread>
+
+#include "journal/appender.hpp"
+#include "journal/index.hpp"
+#include "journal/lease.hpp"
+
+namespace {
+
+using namespace drover::detail;
+using namespace drover::detail::journal;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+namespace fs = std::filesystem;
+
+std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+struct Reading {
+  explicit Reading(std::string_view file)
+      : survey(read_records(bytes_of(file), "J", [this](const StoredRecord& record) {
+          bodies.emplace_back(reinterpret_cast<const char*>(record.body.data()), record.body.size());
+        })) {}
+
+  std::vector<std::string> bodies;
+  Survey survey;
+};
+
+class JournalFile : public testing::Test {
+ protected:
+  JournalFile() {
+    std::string pattern = fs::temp_directory_path() / "drover-journal-XXXXXX";
+    path = fs::path(mkdtemp(pattern.data())) / "journal";
+    lease_path = fs::path(path) += ".in-use";
+  }
+  ~JournalFile() override { fs::remove_all(path.parent_path()); }
+
+  File start() const {
+    File file(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND);
+    file.write(bytes_of(file_header));
+    return file;
+  }
+
+  std::string contents() const {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+  }
+
+  std::string journal_of(const std::vector<std::string>& results) const {
+    Appender appender(start(), [] { ADD_FAILURE(); });
+    for (const std::string& result : results)
+      appender.append(RecordKind::named_result, {result.size()}, Bytes::copy_of(bytes_of(result)));
+    appender.flush();
+    return contents();
+  }
+
+  const std::vector<std::string> samples{"one", "", std::string(100, '\0'), "four", std::string(70, 'x')};
+  fs::path path;
+  fs::path lease_path;
+};
+
+TEST_F(JournalFile, CutAtEveryByteItHasAllItsWholeRecords) {
+  const std::string whole = journal_of(samples);
+  for (std::size_t cut = 0; cut <= whole.size(); ++cut) {
+    std::vector<std::string> expected;
+    std::size_t end = cut < file_header.size() ? 0 : file_header.size();
+    for (const std::string& sample : samples) {
+      if (end + sizeof(Head) + sample.size() > cut) break;
+      end += sizeof(Head) + sample.size();
+      expected.push_back(sample);
+    }
+    const Reading torn(whole.substr(0, cut));
+    EXPECT_EQ(torn.bodies, expected) << cut;
+    EXPECT_EQ(torn.survey.end, end) << cut;
+    if (end == 0) continue;
+    const Reading zeroed(whole.substr(0, end) + std::string(cut - end + 200, '\0'));
+    EXPECT_EQ(zeroed.bodies, expected) << cut;
+    EXPECT_EQ(zeroed.survey.end, end) << cut;
+  }
+}
+
+TEST_F(JournalFile, AnyDamagedByteCostsOnlyItsOwnRecord) {
+  const std::string whole = journal_of(samples);
+  std::size_t at = file_header.size();
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    std::vector<std::string> others = samples;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(i));
+    const std::size_t size = sizeof(Head) + samples[i].size();
+    for (const std::size_t end = at + size; at < end; ++at) {
+      std::string damaged = whole;
+      damaged[at] ^= 1;
+      const Reading reading(damaged);
+      EXPECT_EQ(reading.bodies, others) << at;
+      EXPECT_EQ(reading.survey.damaged + whole.size() - reading.survey.end, size) << at;
+    }
+  }
+}
+
+TEST_F(JournalFile, RecordsInsideAResultAreNotTakenForTheFilesOwn) {
+  std::string outer = journal_of({journal_of(samples), "last"});
+  outer[file_header.size()] = 0;
+  EXPECT_EQ(Reading(outer).bodies, std::vector<std::string>{"last"});
+}
+
+TEST_F(JournalFile, LargeResultsKeepTheirPlaceAmongSmallOnes) {
+  const std::vector<std::string> results{"a", std::string(3 << 20, 'b'), "c", std::string(1 << 20, 'd')};
+  EXPECT_TRUE(Reading(journal_of(results)).bodies == results);
+}
+
+TEST_F(JournalFile, WhatIsNotAJournalOfThisFormatIsRefused) {
+  for (const std::string& other : {std::string("x"), std::string("id,value\n1,2\n"), std::string(64, '\0')})
+    EXPECT_THAT([&] { return Reading(other); },
+                ThrowsMessage<drover::Error>(HasSubstr("J is not a journal")));
+  std::string newer = journal_of(samples);
+  newer[8] = 2;
+  EXPECT_THAT([&] { return Reading(newer); }, ThrowsMessage<drover::Error>(HasSubstr("has format 2")));
+}
+
+TEST_F(JournalFile, TheAppenderStopsIfAnotherProgramWrites) {
+  int errors = 0;
+  Appender appender(start(), [&] { ++errors; });
+  std::ofstream(path, std::ios::app) << "theirs";
+  appender.append(RecordKind::build, {}, {});
+  appender.flush();
+  EXPECT_EQ(errors, 1);
+  EXPECT_THAT(appender.error(), HasSubstr("Another program"));
+  EXPECT_EQ(contents(), std::string(file_header) + "theirs");
+}
+
+TEST_F(JournalFile, ALeaseHoldsUnderAnyNameOfTheFileAndLeavesNothingBehind) {
+  start();
+  fs::create_symlink(path, path.parent_path() / "link");
+  {
+    const Lease lease(path);
+    EXPECT_THAT([&] { const Lease second(path.parent_path() / "link"); },
+                ThrowsMessage<drover::Error>(HasSubstr("in use")));
+    EXPECT_TRUE(fs::exists(lease_path));
+  }
+  EXPECT_FALSE(fs::exists(lease_path));
+}
+
+TEST_F(JournalFile, ALeaseIsRefusedWhileARunOnAnotherHostRenewsIt) {
+  const auto renew = [this, beats = 0]() mutable {
+    std::fstream(lease_path) << "12 34 boot/space node7\n" << ++beats << '\n';
+  };
+  std::ofstream(lease_path) << "12 34 boot/space node7\n";
+  const Ticker other("other", 1ms, renew);
+  EXPECT_THAT([&] { const Lease lease(path, 30s); },
+              ThrowsMessage<drover::Error>(HasSubstr("process 12 on node7")));
+}
+
+TEST_F(JournalFile, AHeldLeaseIsRenewed) {
+  const Lease lease(path, 10ms);
+  const auto beats = [this] {
+    std::ifstream file(lease_path);
+    std::string owner;
+    int count = 0;
+    std::getline(file, owner) >> count;
+    return count;
+  };
+  while (beats() < 3) std::this_thread::sleep_for(1ms);
+  EXPECT_GE(beats(), 3);
+}
+
+TEST_F(JournalFile, TheLeftoversOfDeadRunsAreNotInTheWay) {
+  for (const char* leftover : {"12 34 boot/space node7\n5\n", ""}) {
+    std::ofstream(lease_path) << leftover;
+    std::ofstream(fs::path(lease_path) += "+") << leftover;
+    EXPECT_NO_THROW(Lease(path, 20ms));
+    EXPECT_TRUE(fs::is_empty(path.parent_path()));
+  }
+}
+
+TEST(JournalIndex, ItKeepsEveryKeyAsItGrows) {
+  constexpr std::uint64_t count = 20'000;
+  Index index;
+  for (std::uint64_t i = 1; i <= count; ++i) index.insert({i / 2, i % 2}).offset = i;
+  for (std::uint64_t i = 1; i <= count; ++i) ASSERT_EQ(index.offset_of({i / 2, i % 2}), i);
+  EXPECT_EQ(index.offset_of({1, 2}), 0);
+}
+
+}  // namespace
