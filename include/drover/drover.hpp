@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything but <drover/mpi.hpp> and <drover/eigen.hpp>.
+// Everything but <drover/mpi.hpp>, <drover/eigen.hpp> and <drover/training.hpp> with its topologies.
 
 #include <drover/array.hpp>
 #include <drover/callable.hpp>
