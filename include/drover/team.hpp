@@ -55,10 +55,10 @@ class Team {
   [[nodiscard]] detail::Stored<T> all_reduce(T&& value, Op op) {
     using Plain = detail::Stored<T>;
     if constexpr (detail::CombinesElements<Op, Plain>) {
-      using Element = typename Plain::value_type;
+      using Entry = typename Plain::value_type;
       const auto numbers = std::make_shared<Plain>(std::forward<T>(value));
-      reduce_elements(typeid(Plain), {numbers, std::as_writable_bytes(std::span(*numbers)), sizeof(Element),
-                                      &op, detail::combine_elements<Element, Op>});
+      reduce_elements(typeid(Plain), {numbers, std::as_writable_bytes(std::span(*numbers)), sizeof(Entry),
+                                      &op, detail::combine_elements<Entry, Op>});
       return std::move(*numbers);
     } else {
       static_assert(detail::Combines<Op, Plain>,

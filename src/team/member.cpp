@@ -15,6 +15,9 @@ namespace {
 /// How long a member waits before it has the root look for a deadlock.
 constexpr Nanos patience = 50ms;
 
+/// A board costs about as much to set up as this many barriers.
+constexpr std::uint64_t barriers_before_board = 100;
+
 std::string name_members(const std::vector<int>& ranks) {
   constexpr std::size_t most = 8;
   const std::span shown(ranks.data(), std::min(ranks.size(), most));
@@ -120,6 +123,7 @@ void TeamMember::send(int to, const Signature& signature, const Bytes& bytes) {
     message.put_blob(bytes);
   }
   ++peers_[to].sent;
+  sent_letters_ = sent_letters_ || signature.step == Step::letter;
   root_is_behind_ = true;
   port_.send(std::move(message));
 }
@@ -181,10 +185,37 @@ std::span<const Received<Bytes>> TeamMember::complete(const Signature& signature
     step_.push_back({rank, std::move(parts.front().bytes)});
     parts.pop_front();
   }
+  ++steps_;
+  present_ = step_.size();
+  sent_letters_ = false;
   if (!disagreement.empty()) {
     throw Error(disagreement + ". All members must call the same collectives in the same order.");
   }
   return step_;
+}
+
+void TeamMember::barrier() {
+  check_caller();
+  check_health();
+  // What was sent before a barrier has arrived after it, which only a message behind it can ensure.
+  if (board_ && sent_letters_) {
+    board_->call_off(steps_);
+  } else if (board_ && board_->meet(steps_, present_)) {
+    ++steps_;
+    return;
+  }
+  exchange({Step::barrier}, {});
+  if (++barriers_ == barriers_before_board && present_ > 1 && present_ <= Board::most_members) set_up_board();
+}
+
+void TeamMember::set_up_board() {
+  const auto share = [this](const auto& value) { return exchange({Step::board}, pack(value)); };
+  const bool owner = step_.front().from == rank_;
+  Memory memory = owner ? Memory::allocate(Board::size, true) : Memory();
+  const auto name = unpack<MemoryName>(share(memory.name).front().value, nullptr);
+  if (!owner) memory = Memory::attach(name, Board::size);
+  const auto has_it = [](const Received<Bytes>& part) { return unpack<bool>(part.value, nullptr); };
+  if (std::ranges::all_of(share(memory.bytes != nullptr), has_it)) board_.emplace(std::move(memory));
 }
 
 std::optional<Received<Bytes>> TeamMember::take_letter(std::string_view type, std::optional<int> from) {

@@ -10,6 +10,7 @@
 
 #include "runtime/frame.hpp"
 #include "runtime/port.hpp"
+#include "team/board.hpp"
 #include "team/protocol.hpp"
 
 namespace drover::detail {
@@ -44,6 +45,7 @@ class TeamMember final : public TaskHook {
   std::span<const Received<Bytes>> complete(const Signature& signature, const Bytes& mine);
   /// A whole step in which all get the same bytes.
   std::span<const Received<Bytes>> exchange(const Signature& signature, const Bytes& mine);
+  void barrier();
   /// Lets go of the last step's messages.
   void forget_step() noexcept { step_.clear(); }
 
@@ -81,6 +83,7 @@ class TeamMember final : public TaskHook {
   void file(int from, std::string_view type, Bytes bytes);
   std::optional<Received<Bytes>> take_letter(std::string_view type, std::optional<int> from);
   void check_health() const;
+  void set_up_board();
   /// Waits for messages until `done` holds. If that takes long, the root is told which members are `awaited`.
   template <class Done, class Awaited>
   void await(const Signature& signature, Done done, Awaited awaited, Nanos deadline = never);
@@ -96,6 +99,11 @@ class TeamMember final : public TaskHook {
   std::vector<Peer> peers_;
   std::map<std::string, Letters, std::less<>> letters_;
   std::vector<Received<Bytes>> step_;
+  std::uint64_t steps_ = 0;
+  std::size_t present_ = 0;  ///< How many took part in the last step.
+  std::uint64_t barriers_ = 0;
+  std::optional<Board> board_;
+  bool sent_letters_ = false;  ///< Since the last step.
   std::uint64_t arrivals_ = 0;
   bool root_is_behind_ = false;  ///< Its last report is no longer true.
   std::string deadlock_;

@@ -12,6 +12,7 @@ std::string describe(const Signature& signature) {
     case Step::letter:
       return "receive of " + type;
     case Step::barrier:
+    case Step::board:
       return "barrier";
     case Step::broadcast:
       return fmt::format("broadcast of {} from member {}", type, signature.number);
@@ -22,7 +23,6 @@ std::string describe(const Signature& signature) {
     case Step::reduce_elements:
       return fmt::format("all_reduce of {} with {} elements", type, signature.number);
     case Step::reduce_slices:
-    case Step::reduced_slices:
       return "the rest of an all_reduce of " + type;
     case Step::communicator:
       break;

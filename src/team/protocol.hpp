@@ -13,12 +13,12 @@ namespace drover::detail {
 enum class Step : std::uint8_t {
   letter,
   barrier,
+  board,  ///< Sets up a `Board`, after a barrier that all have agreed on.
   broadcast,
   gather,
   reduce,
   reduce_elements,
-  reduce_slices,  ///< The second step of a long `reduce_elements`, and below it the third.
-  reduced_slices,
+  reduce_slices,  ///< The later steps of a long `reduce_elements`.
   communicator,
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 using Parts = std::span<const Received<Bytes>>;
 
-/// Up to this many bytes, every member folds all the elements, which takes one step instead of three.
+/// Up to this many bytes, every member folds all the elements, which takes one step instead of four.
 constexpr std::size_t longest_whole_reduction = std::size_t{16} << 10U;
 
 std::vector<Bytes> collect(TeamMember& member, const Signature& signature, const Bytes& mine) {
@@ -27,17 +27,21 @@ std::vector<Bytes> collect(TeamMember& member, const Signature& signature, const
   return all;
 }
 
-/// Folds two or more parts into `out`, which is none of them.
-void fold_parts(const Elements& elements, Parts parts, std::span<std::byte> out) {
-  const std::byte* left = parts.front().value.span().data();
-  for (const Received<Bytes>& part : parts.subspan(1)) {
-    elements.combine(elements.op, out, left, part.value.span().data());
-    left = out.data();
+/// Folds two or more parts into `out`, which holds the same as the part at `own`.
+void fold_in_place(const Elements& elements, Parts parts, std::size_t own, std::span<std::byte> out) {
+  Buffer before;
+  if (own > 1) before.extend(out.size());
+  const std::byte* left = own == 0 ? out.data() : parts.front().value.span().data();
+  for (std::size_t place = 1; place < parts.size(); ++place) {
+    const std::span target = place < own ? std::span(before.data(), out.size()) : out;
+    elements.combine(elements.op, target, left, place == own ? out.data() : parts[place].value.span().data());
+    left = target.data();
   }
 }
 
-/// Each member folds one slice and sends the result to all. Slices leave without a copy: one is overwritten
-/// only by its result, which shows that it has been read.
+/// Each member folds one slice where it is, and sends the result to all. Slices leave without a copy: one is
+/// overwritten only by its result, which shows that it has been read, and a last step shows that of the
+/// results.
 void reduce_by_slices(TeamMember& member, std::string_view type, const Elements& elements, Parts present) {
   std::vector<int> ranks;
   for (const Received<Bytes>& part : present) ranks.push_back(part.from);
@@ -52,20 +56,20 @@ void reduce_by_slices(TeamMember& member, std::string_view type, const Elements&
   };
 
   const auto own = static_cast<std::size_t>(std::ranges::find(ranks, member.rank()) - ranks.begin());
-  const Signature scatter{Step::reduce_slices, type};
+  const Bytes mine(elements.owner, slice(own));
+  const Signature scatter{Step::reduce_slices, type, 0};
   for (std::size_t i = 1; i < ranks.size(); ++i) {
     const std::size_t place = (own + i) % ranks.size();
     member.send(ranks[place], scatter, {elements.owner, slice(place)});
   }
-  Buffer folded;
-  const std::span<std::byte> out(folded.extend(slice(own).size()), slice(own).size());
-  fold_parts(elements, from_all(member.complete(scatter, {elements.owner, slice(own)})), out);
+  fold_in_place(elements, from_all(member.complete(scatter, mine)), own, slice(own));
   member.forget_step();
 
-  const Parts results = from_all(member.exchange({Step::reduced_slices, type}, Bytes(std::move(folded))));
+  const Parts results = from_all(member.exchange({Step::reduce_slices, type, 1}, mine));
   for (std::size_t place = 0; place < ranks.size(); ++place) {
-    std::ranges::copy(results[place].value.span(), slice(place).begin());
+    if (place != own) Reader(results[place].value.span()).read(slice(place).data(), slice(place).size());
   }
+  member.exchange({Step::reduce_slices, type, 2}, {});
 }
 
 }  // namespace
@@ -84,7 +88,7 @@ int Team::size() const noexcept { return handle_->size(); }
 const WorkerInfo& Team::worker(int rank) const { return handle_->worker(rank); }
 detail::ValueTable* Team::values() const noexcept { return &handle_->node().values(); }
 
-void Team::barrier() { handle_->exchange({Step::barrier}, {}); }
+void Team::barrier() { handle_->barrier(); }
 
 Bytes Team::broadcast_bytes(const std::type_info& type, const Bytes& bytes, int root) {
   handle_->check_rank(root, "broadcast");
@@ -115,9 +119,9 @@ void Team::reduce_elements(const std::type_info& type, const detail::Elements& e
       handle_->exchange({Step::reduce_elements, type.name(), elements.bytes.size() / elements.element_size},
                         whole ? Bytes::copy_of(elements.bytes) : Bytes());
   if (parts.size() == 1) return;
-  if (whole) return detail::fold_parts(elements, parts, elements.bytes);
-  detail::reduce_by_slices(*handle_, type.name(), elements, parts);
-  handle_->forget_step();
+  if (!whole) return detail::reduce_by_slices(*handle_, type.name(), elements, parts);
+  const auto own = std::ranges::find(parts, rank(), &Received<Bytes>::from) - parts.begin();
+  detail::fold_in_place(elements, parts, static_cast<std::size_t>(own), elements.bytes);
 }
 
 void Team::send_bytes(int to, const std::type_info& type, const Bytes& bytes) {

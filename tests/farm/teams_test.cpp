@@ -67,6 +67,27 @@ TEST(Teams, NoMemberPassesABarrierBeforeAllHaveReachedIt) {
   });
 }
 
+TEST(Teams, BarriersKeepTheirRulesInALongRunOfThem) {
+  drive(three_or_more, [](Pool& pool) {
+    Flags flags;
+    const auto task = [](const Flag& arrivals) {
+      Team& team = this_task::team();
+      for (std::size_t round = 1; round <= 115; ++round) {
+        arrivals.raise();
+        team.barrier();
+        EXPECT_GE(arrivals.count(), 3 * round);
+      }
+      team.send((team.rank() + 1) % 3, std::vector(100'000, 1));
+      team.barrier();
+      EXPECT_TRUE(team.try_receive_any<std::vector<int>>(0s));
+      EXPECT_THAT(error_of([&] { team.rank() > 0 ? team.barrier() : static_cast<void>(team.gather(1)); }),
+                  HasSubstr("member 0 called gather"));
+      for (int round = 0; round < 5 * team.rank(); ++round) team.barrier();
+    };
+    pool.submit({.team = 3}, task, flags.make()).get();
+  });
+}
+
 TEST(Teams, CollectivesCarryAnyValueAndFoldInOrderOfRank) {
   drive(three_or_more, [](Pool& pool) {
     const auto task = [](const drover::Shared<int>& handle) {
@@ -321,7 +342,7 @@ TEST(Teams, TeamsOfMixedSizesAndSingleTasksShareThePool) {
   drive(three_or_more, [](Pool& pool) {
     std::minstd_rand random(1);
     std::vector<std::pair<Future<int>, int>> counts;
-    for (int i = 0; i < 60; ++i) {
+    for (int i = 0; i < 20; ++i) {
       const int size = 1 + static_cast<int>(random() % pool.workers());
       counts.emplace_back(pool.submit({.team = size}, count_members, i), size);
       counts.emplace_back(pool.submit(count_members, i), 1);

@@ -55,15 +55,15 @@ template <class T>
 T unpack(const Bytes& bytes, ValueTable* values) {
   Reader in(bytes.span(), values);
   if constexpr (is_number_vector<T>) {
-    using Element = typename T::value_type;
-    const std::size_t count = bytes.size() / sizeof(Element);
+    using Entry = typename T::value_type;
+    const std::size_t count = bytes.size() / sizeof(Entry);
     // Copying from the elements spares filling the vector with zeros first.
-    if (reinterpret_cast<std::uintptr_t>(bytes.span().data()) % alignof(Element) == 0) {
-      const auto* first = reinterpret_cast<const Element*>(bytes.span().data());
+    if (reinterpret_cast<std::uintptr_t>(bytes.span().data()) % alignof(Entry) == 0) {
+      const auto* first = reinterpret_cast<const Entry*>(bytes.span().data());
       return T(first, first + count);
     }
     T elements(count);
-    in.read(elements.data(), count * sizeof(Element));
+    in.read(elements.data(), count * sizeof(Entry));
     return elements;
   } else {
     return detail::decode<T>(in);
@@ -80,15 +80,15 @@ struct Elements {
   void (*combine)(void* op, std::span<std::byte> out, const std::byte* left, const std::byte* right);
 };
 
-template <class Element, class Op>
+template <class Entry, class Op>
 void combine_elements(void* op, std::span<std::byte> out, const std::byte* left, const std::byte* right) {
-  for (std::size_t at = 0; at < out.size(); at += sizeof(Element)) {
-    Element a;
-    Element b;
-    std::memcpy(&a, left + at, sizeof(Element));
-    std::memcpy(&b, right + at, sizeof(Element));
-    const auto result = static_cast<Element>(std::invoke(*static_cast<Op*>(op), std::move(a), std::move(b)));
-    std::memcpy(out.data() + at, &result, sizeof(Element));
+  for (std::size_t at = 0; at < out.size(); at += sizeof(Entry)) {
+    Entry a;
+    Entry b;
+    std::memcpy(&a, left + at, sizeof(Entry));
+    std::memcpy(&b, right + at, sizeof(Entry));
+    const auto result = static_cast<Entry>(std::invoke(*static_cast<Op*>(op), std::move(a), std::move(b)));
+    std::memcpy(out.data() + at, &result, sizeof(Entry));
   }
 }
 
