@@ -28,7 +28,7 @@ struct Communicator final : TaskHook {
 
 const MpiNetwork& network_for(const TeamMember& member) {
   const Network* network = member.node().network();
-  if (network == nullptr) {
+  if (network == nullptr && member.node().uplink() == nullptr) {
     throw Error(
         fmt::format("mpi::comm needs MPI ranks, but this pool's workers are threads. Start the program with "
                     "mpirun -n {} or "
