@@ -5,6 +5,7 @@
 #include <mpi.h>
 
 #include <drover/drover.hpp>
+#include <drover/mpi_array.hpp>
 
 #include <memory>
 

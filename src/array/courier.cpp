@@ -59,16 +59,16 @@ void Courier::add(const ArrayCore& array, const Site& site, const Transfer& tran
 }
 
 void Courier::dispatch(Parcel&& parcel) {
-  if (weight_sent_ >= most_under_way) wait_until_below(most_under_way, never);
+  wait_until_below(most_under_way);
   if (!port_.node().is_lost(parcel.process)) port_.send(std::move(parcel.message));
   weight_sent_ += parcel.weight;
   const std::uint64_t ticket = parcel.ticket;
   sent_.emplace(ticket, std::move(parcel));
 }
 
-bool Courier::wait(Nanos deadline) {
+void Courier::wait() {
   while (!unsent_.empty()) dispatch(std::move(unsent_.extract(unsent_.begin()).mapped()));
-  return sent_.empty() || wait_until_below(1, deadline);
+  wait_until_below(1);
 }
 
 void Courier::complete() {
@@ -76,13 +76,14 @@ void Courier::complete() {
   if (failure_) throw Error(*std::exchange(failure_, std::nullopt));
 }
 
-bool Courier::wait_until_below(std::size_t weight, Nanos deadline) {
-  return port_.wait(
-      [&] {
-        collect();
-        return weight_sent_ < weight;
-      },
-      deadline);
+void Courier::wait_until_below(std::size_t weight) {
+  if (weight_sent_ < weight) return;
+  const auto below = [&] {
+    collect();
+    return weight_sent_ < weight;
+  };
+  for (const Nanos start = now(); !port_.wait(below, meanwhile_ ? now() + 1ms : never);)
+    meanwhile_(now() - start);
 }
 
 void Courier::collect() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,12 +23,14 @@ struct Site {
 /// each owner. Only one courier of a port may have transfers under way.
 class Courier {
  public:
-  explicit Courier(Port& port) : port_(port) {}
+  /// `meanwhile` is called every millisecond of a wait, with its length so far.
+  explicit Courier(Port& port, std::function<void(Nanos)> meanwhile = {})
+      : port_(port), meanwhile_(std::move(meanwhile)) {}
 
   /// Unless `copy` is set, the source is read until `wait` returns.
   void add(const ArrayCore& array, const Site& site, const Transfer& transfer, bool copy);
-  /// Returns true when all transfers are over, for better or worse, and false at the deadline.
-  bool wait(Nanos deadline = never);
+  /// Returns when all transfers are over, for better or worse.
+  void wait();
   /// Waits, and throws the first failure since the last call.
   void complete();
 
@@ -49,11 +52,12 @@ class Courier {
   };
 
   void dispatch(Parcel&& parcel);
-  bool wait_until_below(std::size_t weight, Nanos deadline);
+  void wait_until_below(std::size_t weight);
   void collect();
   void read_reply(const Parcel& parcel, MessageReader& in);
 
   Port& port_;
+  std::function<void(Nanos)> meanwhile_;
   std::map<int, Parcel> unsent_;          ///< By process.
   std::map<std::uint64_t, Parcel> sent_;  ///< By ticket.
   std::size_t weight_sent_ = 0;

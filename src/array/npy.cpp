@@ -85,7 +85,7 @@ void save_array(ArrayCore& array, const fs::path& path) {
 }
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
-NpyFile::NpyFile(fs::path path, Element element)
+NpyFile::NpyFile(fs::path path, ElementType element)
     : path_(std::move(path)), file_(open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
   struct stat status {};
   if (file_.number() < 0 || fstat(file_.number(), &status) != 0)
@@ -137,7 +137,7 @@ void NpyFile::read_header(std::uint64_t file_size) {
   }
 }
 
-void NpyFile::check_contents(std::uint64_t file_size, Element element) {
+void NpyFile::check_contents(std::uint64_t file_size, ElementType element) {
   if (header_.element != element) {
     refuse(
         fmt::format("it holds {0}, but the array is of {1}. Load it as {0}, or save it with astype(\"{1}\").",

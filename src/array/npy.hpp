@@ -12,7 +12,7 @@ namespace drover::detail {
 class NpyFile {
  public:
   /// Throws unless the file is whole and holds this type.
-  NpyFile(std::filesystem::path path, Element element);
+  NpyFile(std::filesystem::path path, ElementType element);
 
   [[nodiscard]] std::uint64_t chunks() const noexcept { return shape_.chunks; }
   [[nodiscard]] std::uint64_t chunk_size() const noexcept { return shape_.chunk_size; }
@@ -21,7 +21,7 @@ class NpyFile {
 
  private:
   void read_header(std::uint64_t file_size);
-  void check_contents(std::uint64_t file_size, Element element);
+  void check_contents(std::uint64_t file_size, ElementType element);
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
   void read_fortran(std::uint64_t first, std::uint64_t count, std::byte* block) const;
   void read_block(std::uint64_t first, std::uint64_t count, std::span<std::byte> block) const;

@@ -112,7 +112,7 @@ std::string npy_preamble(const ArrayShape& shape) {
          fmt::format("{:<{}}\n", dictionary, length - 1);
 }
 
-std::string numpy_name(Element element) {
+std::string numpy_name(ElementType element) {
   const char kind = element.kind;
   if (kind == 'b') return "bool";
   const char* family = kind == 'i' ? "int" : kind == 'u' ? "uint" : kind == 'f' ? "float" : "complex";

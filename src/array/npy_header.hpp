@@ -13,7 +13,7 @@ namespace drover::detail {
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 struct NpyHeader {
-  Element element{};
+  ElementType element{};
   bool swapped = false;  ///< Its bytes are not in this machine's order.
   bool fortran_order = false;
   std::vector<std::uint64_t> shape{};
@@ -26,6 +26,6 @@ NpyHeader parse_npy_header(std::string_view text);
 std::string npy_preamble(const ArrayShape& shape);
 
 /// Such as "float64".
-std::string numpy_name(Element element);
+std::string numpy_name(ElementType element);
 
 }  // namespace drover::detail

@@ -20,7 +20,7 @@ std::size_t stripes_offset(const ArrayShape& shape, std::uint64_t slots) {
 }  // namespace
 
 /// The lock of every `most_stripes`th slot. The kernel frees it if its holder dies.
-struct alignas(cache_line) Segment::Stripe {
+struct Segment::Stripe {
   void initialise() {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
@@ -35,6 +35,7 @@ struct alignas(cache_line) Segment::Stripe {
   void unlock() { pthread_mutex_unlock(&mutex); }
 
   pthread_mutex_t mutex;
+  std::array<std::byte, cache_line - sizeof(pthread_mutex_t)> padding;
 };
 
 std::size_t Segment::marks_offset(const ArrayShape& shape, std::uint64_t slots) {

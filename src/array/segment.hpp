@@ -29,8 +29,6 @@ class Segment {
   /// Null if the memory cannot be mapped from this process.
   static std::shared_ptr<Segment> attach(const ArrayShape& shape, std::uint64_t slots,
                                          const MemoryName& name);
-  /// Where the first slot's marks are, in bytes from the start.
-  static std::size_t marks_offset(const ArrayShape& shape, std::uint64_t slots);
 
   Segment(const ArrayShape& shape, std::uint64_t slots, Memory memory);
   /// Done once, by the owner, before anybody else uses the memory.
@@ -41,6 +39,9 @@ class Segment {
   [[nodiscard]] const MemoryName& name() const noexcept { return memory_.name; }
   [[nodiscard]] std::span<std::byte> elements() const noexcept {
     return {memory_.bytes.get(), slots_ * shape_.chunk_bytes()};
+  }
+  [[nodiscard]] std::span<std::byte> marks() const noexcept {
+    return std::as_writable_bytes(std::span(marks_, slots_));
   }
 
   /// Carries out a transfer under the slot's lock, and returns the marks after it. If they say `torn`,
@@ -55,6 +56,7 @@ class Segment {
   }
 
   struct Stripe;
+  static std::size_t marks_offset(const ArrayShape& shape, std::uint64_t slots);
 
   ArrayShape shape_;
   std::uint64_t slots_;

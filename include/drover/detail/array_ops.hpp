@@ -28,11 +28,11 @@ template <class T>
 inline constexpr bool is_complex_element<std::complex<T>> = std::is_floating_point_v<T>;
 
 /// An element's type, as NumPy names it.
-struct Element {
+struct ElementType {
   char kind = 0;  ///< 'b', 'i', 'u', 'f' or 'c'.
   std::uint8_t size = 0;
 
-  friend bool operator==(const Element&, const Element&) = default;
+  friend bool operator==(const ElementType&, const ElementType&) = default;
 };
 
 template <class T>
@@ -55,7 +55,7 @@ constexpr T default_fill() {
 struct ArrayShape {
   std::uint64_t chunks = 0;
   std::uint64_t chunk_size = 0;
-  Element element{};
+  ElementType element{};
   std::array<std::byte, sizeof(std::complex<long double>)> fill{};
 
   [[nodiscard]] std::size_t chunk_bytes() const noexcept { return chunk_size * element.size; }

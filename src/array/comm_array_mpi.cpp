@@ -1,0 +1,303 @@
+// The array of an MPI program that has no pool.
+
+#include <drover/detail/codec.hpp>
+#include <drover/error.hpp>
+#include <drover/mpi_array.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "array/courier.hpp"
+#include "array/npy_header.hpp"
+#include "array/service.hpp"
+#include "array/window_mpi.hpp"
+#include "runtime/node.hpp"
+#include "transport/network_mpi.hpp"
+#include "wire/registry.hpp"
+
+namespace drover::detail {
+namespace {
+
+/// The nodes of arrays that only this thread can serve, because MPI allows no other. It serves all of them
+/// in every call of any, or ranks that use two arrays would wait for each other.
+thread_local std::vector<std::weak_ptr<Node>> threadless_nodes;
+
+void serve_threadless() {
+  std::erase_if(threadless_nodes, [](const auto& node) { return node.expired(); });
+  for (const auto& node : threadless_nodes) answer_others(*node.lock());
+}
+
+void serving_barrier(MPI_Comm comm) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Ibarrier(comm, &request), "MPI_Ibarrier");
+  for (const Nanos start = now();;) {
+    int done = 0;
+    serve_threadless();
+    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Ibarrier");
+    if (done != 0) return;
+    // The naps stay short, because other ranks' transfers may move only while this one polls.
+    if (const Nanos waited = now() - start; waited < spin_time) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min<Nanos>(nap_after(waited), 500us));
+    }
+  }
+}
+
+/// Collective: everybody's `mine`, by rank.
+template <class T>
+std::vector<T> gather_from_all(Network& network, const T& mine) {
+  Writer out;
+  encode(out, mine);
+  std::vector<T> all;
+  for (const Bytes& bytes : network.exchange(Bytes(std::move(out)))) {
+    Reader in(bytes.span());
+    all.push_back(decode<T>(in));
+  }
+  return all;
+}
+
+/// What a rank asks for, and where it is.
+struct Proposal {
+  std::string wish;
+  std::string host;
+  bool threaded = false;
+};
+
+struct Allocation {
+  MemoryName name;
+  std::string failure;
+};
+
+class CommArray final : public ArrayCore {
+ public:
+  CommArray(MPI_Comm comm, const ArrayShape& shape, int root)
+      : ArrayCore(shape, "the mpi::Array"),
+        network_(std::make_unique<MpiNetwork>(comm)),
+        comm_(network_->comm()),
+        root_(root),
+        is_root_(network_->rank() == root) {
+    const std::vector<Proposal> proposals = agree();
+    share_segment(proposals);
+    const std::vector<int> mapped = gather_from_all(*network_, segment_ ? 1 : 0);
+    std::shared_ptr<Segment> none;
+    window_.open(comm_, root_, shape, is_root_ ? segment_ : none);
+    // For a root without a thread to serve them, a window at least lets the others in at any MPI call.
+    if (std::ranges::min(mapped) == 0 &&
+        (proposals[root_].threaded || !window_.open_marks(comm_, is_root_ ? segment_.get() : nullptr))) {
+      start_node(proposals);
+    }
+    // MPI_Finalize deletes this attribute before it does anything else.
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &CommArray::on_finalize, &keyval_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, keyval_, this);
+  }
+
+  void check_open() const {
+    if (!open_)
+      throw Error("an mpi::Array was used after free() or MPI_Finalize. Use it before, or make another.");
+  }
+  [[nodiscard]] MPI_Win window() const noexcept { return window_.elements(); }
+
+  void perform(std::span<const Transfer> transfers) override {
+    check_open();
+    serve_threadless();
+    if (segment_ && !window_.has_marks()) {
+      for (const Transfer& transfer : transfers) {
+        const Marks marks = segment_->apply(transfer.chunk, transfer);
+        if ((marks & mark::torn) != 0) throw Error(describe_unusable(marks, transfer.chunk, name()));
+      }
+      return;
+    }
+    const std::scoped_lock lock(mutex_);
+    if (courier_) {
+      for (const Transfer& transfer : transfers) send(transfer, false);
+      courier_->complete();
+    } else {
+      for (const Transfer& transfer : transfers) window_.apply(transfer);
+    }
+  }
+
+  void start(const Transfer& transfer) override {
+    if (transfer.verb != Verb::put || !courier_) return ArrayCore::start(transfer);
+    const std::scoped_lock lock(mutex_);
+    send(transfer, true);
+  }
+
+  std::span<std::byte> view() override { return is_root_ ? segment_->elements() : std::span<std::byte>(); }
+
+  void fence() {
+    flush();
+    serving_barrier(comm_);
+  }
+
+  void free() {
+    if (!open_) return;
+    const AtExit forget([this] {
+      MPI_Comm_delete_attr(MPI_COMM_SELF, keyval_);
+      MPI_Comm_free_keyval(&keyval_);
+    });
+    close();
+  }
+
+ private:
+  static constexpr std::uint64_t id = 1;
+
+  static int on_finalize(MPI_Comm /*self*/, int /*keyval*/, void* array, void* /*extra*/) {
+    try {
+      static_cast<CommArray*>(array)->close();
+    } catch (...) {
+      report(describe_current_exception());
+    }
+    return MPI_SUCCESS;
+  }
+
+  /// Throws on all ranks or on none.
+  std::vector<Proposal> agree() {
+    const ArrayShape& mine = shape();
+    std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+    int length = 0;
+    MPI_Get_processor_name(host.data(), &length);
+    const std::string wish = fmt::format("{} chunks of {} {} on root {}", mine.chunks, mine.chunk_size,
+                                         numpy_name(mine.element), root_);
+    auto proposals = gather_from_all(*network_, Proposal{wish, host.data(), network_->shared_by_threads()});
+    for (std::size_t rank = 1; rank < proposals.size(); ++rank) {
+      if (proposals[rank].wish == proposals[0].wish) continue;
+      throw Error(
+          fmt::format("rank 0 makes an mpi::Array with {}, but rank {} with {}. Give every rank the same.",
+                      proposals[0].wish, rank, proposals[rank].wish));
+    }
+    if (root_ < 0 || root_ >= network_->size()) {
+      throw Error(
+          fmt::format("rank {} cannot be the root of an mpi::Array: the communicator has ranks 0 to {}.",
+                      root_, network_->size() - 1));
+    }
+    check_shape(mine);
+    return proposals;
+  }
+
+  void share_segment(const std::vector<Proposal>& proposals) {
+    const std::string& host = proposals[root_].host;
+    Allocation mine;
+    try {
+      const bool has_neighbours = std::ranges::count(proposals, host, &Proposal::host) > 1;
+      if (is_root_) segment_ = Segment::create(shape(), shape().chunks, has_neighbours);
+      if (is_root_) mine.name = segment_->name();
+    } catch (const Error& error) {
+      mine.failure = error.what();
+    }
+    const Allocation made = gather_from_all(*network_, mine)[root_];
+    if (!made.failure.empty()) {
+      throw Error(fmt::format("an mpi::Array with {} could not be made: {} (host {}). Make it smaller.",
+                              proposals[root_].wish, made.failure, host));
+    }
+    if (!is_root_ && proposals[network_->rank()].host == host)
+      segment_ = Segment::attach(shape(), shape().chunks, made.name);
+  }
+
+  /// A node without workers serves the ranks that cannot map the segment.
+  void start_node(const std::vector<Proposal>& proposals) {
+    Roster roster;
+    for (const Proposal& proposal : proposals) roster.add_process(proposal.host, 0, 0);
+    const bool threaded = network_->shared_by_threads();
+    node_ = std::make_shared<Node>(std::move(roster), std::move(network_), 1);
+    if (is_root_)
+      node_->add_service(Channel::array, std::make_shared<ArrayService>(*node_, false)).keep(id, segment_);
+    if (!threaded) threadless_nodes.push_back(node_);
+    if (!segment_ && threaded && proposals[root_].threaded) {
+      courier_.emplace(node_->port());
+    } else if (!segment_) {
+      courier_.emplace(node_->port(), [this](Nanos waited) { keep_waiting(waited); });
+    }
+    if (is_root_ && threaded) node_->start();
+    const Lock lock = node_->lock();
+    node_->set_online(true);
+  }
+
+  void keep_waiting(Nanos waited) {
+    serve_threadless();
+    if (waited < 10s || std::exchange(warned_, true)) return;
+    report(fmt::format(
+        "rank {} has waited 10 s for rank {}, the root of an mpi::Array. This MPI has no windows between "
+        "these "
+        "hosts, so the root answers only inside an array's calls, such as fence(). Start MPI with "
+        "MPI_Init_thread and MPI_THREAD_MULTIPLE to have it answer at any time.",
+        node_->process(), root_));
+  }
+
+  void send(const Transfer& transfer, bool copy) {
+    courier_->add(*this, {.array = id, .slot = transfer.chunk, .process = root_}, transfer, copy);
+  }
+
+  void close() {
+    if (!std::exchange(open_, false)) return;
+    if (courier_) courier_->complete();
+    serving_barrier(comm_);
+    window_.close();
+    if (node_) {
+      const Lock lock = node_->lock();
+      node_->set_online(false);
+      node_->network()->drain();
+    }
+    courier_.reset();
+    node_.reset();
+    network_.reset();
+    segment_.reset();
+  }
+
+  std::unique_ptr<MpiNetwork> network_;  ///< Null once the node has it.
+  MPI_Comm comm_;
+  int root_;
+  bool is_root_;
+  bool open_ = true;
+  bool warned_ = false;
+  int keyval_ = MPI_KEYVAL_INVALID;
+
+  std::shared_ptr<Segment> segment_;  ///< Null if this rank cannot map it.
+  std::mutex mutex_;                  ///< Guards the window and the courier.
+  SegmentWindow window_;
+  std::shared_ptr<Node> node_;
+  std::optional<Courier> courier_;
+};
+
+}  // namespace
+
+std::shared_ptr<ArrayCore> make_comm_array(MPI_Comm comm, const ArrayShape& shape, int root) {
+  int started = 0;
+  int ended = 0;
+  int between_groups = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&ended);
+  if (started == 0 || ended != 0)
+    throw Error("an mpi::Array needs MPI. Make it between MPI_Init and MPI_Finalize.");
+  if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &between_groups) != MPI_SUCCESS ||
+      between_groups != 0) {
+    throw Error(
+        "an mpi::Array was given MPI_COMM_NULL or an intercommunicator. Give it an ordinary communicator.");
+  }
+  // Some ranks may still be using another array of this one's.
+  serving_barrier(comm);
+  return std::make_shared<CommArray>(comm, shape, root);
+}
+
+const std::shared_ptr<ArrayCore>& checked_comm_array(const std::shared_ptr<ArrayCore>& array) {
+  if (!array)
+    throw Error("an mpi::Array was used after free() or a move, or before it was made. Make another.");
+  static_cast<const CommArray&>(*array).check_open();
+  return array;
+}
+
+void fence_comm_array(ArrayCore& array) { static_cast<CommArray&>(array).fence(); }
+void free_comm_array(ArrayCore& array) { static_cast<CommArray&>(array).free(); }
+MPI_Win window_of(ArrayCore& array) { return static_cast<CommArray&>(array).window(); }
+
+void drop_comm_array(ArrayCore& array) noexcept {
+  try {
+    free_comm_array(array);
+  } catch (...) {
+    report(describe_current_exception());
+  }
+}
+
+}  // namespace drover::detail
