@@ -1,0 +1,107 @@
+#include "cli/jobs.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <drover/error.hpp>
+
+#include "cli/text.hpp"
+
+namespace drover::cli {
+
+Jobs::Jobs(const Options& options, bool rewindable) : options_(options), inputs_(options.input, rewindable) {}
+
+Read Jobs::next(Job& job) {
+  const unsigned wanted = std::max(1U, options_.input.rows.value_or(1));
+  for (; rows_ < wanted; ++rows_) {
+    const Read read = inputs_.next(fields_);
+    if (read == Read::end && rows_ > 0) break;
+    if (read != Read::item) return read;
+  }
+  if (!patterns_) compile();
+  // The last job of -N may be short.
+  if (rows_ == wanted) check_columns();
+  if (options_.input.rows == 0U) fields_.clear();
+  rows_ = 0;
+  job.number = ++made_;
+  job.fields = std::exchange(fields_, {});
+  try {
+    job.command = patterns_->command.expand({job.fields, job.number, 1});
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", inputs_.where(), error.what()));
+  }
+  job.mark = mark(job);
+  return Read::item;
+}
+
+Read Jobs::count(std::uint64_t& total) {
+  Read read = Read::item;
+  for (int step = 0; step < 100'000 && (read = inputs_.next(fields_)) == Read::item; ++step) {
+    fields_.clear();
+    ++rows_;
+  }
+  if (read != Read::end) return read;
+  const unsigned each = std::max(1U, options_.input.rows.value_or(1));
+  total = (std::exchange(rows_, 0) + each - 1) / each;
+  inputs_.rewind();
+  return read;
+}
+
+void Jobs::await(Seconds longest) const {
+  pollfd readable{inputs_.fd(), POLLIN, 0};
+  ::poll(&readable, 1, static_cast<int>(longest.count() * 1000));
+}
+
+void Jobs::compile() {
+  Fields names = inputs_.names();
+  const auto& made = patterns_.emplace(
+      Patterns{names, Pattern::command(options_.command, names, options_.input.rows.has_value()),
+               Pattern::path(options_.workdir, names), Pattern::path(options_.output.results, names)});
+  needed_columns_ = std::max({made.command.columns(), made.workdir.columns(), made.results.columns()});
+  marked_ = !options_.joblog.empty() &&
+            (made.command.uses_number() || made.command.uses_slot() || !made.workdir.is_constant());
+}
+
+void Jobs::check_columns() const {
+  if (fields_.size() >= needed_columns_) return;
+  throw Error(
+      fmt::format("{} has {}, but the command uses column {}; correct it, or give the separator with "
+                  "--colsep",
+                  inputs_.where(), counted(fields_.size(), "column"), needed_columns_));
+}
+
+std::optional<std::uint64_t> Jobs::mark(const Job& job) {
+  if (!marked_) return std::nullopt;
+  const Values unnumbered{job.fields, 0, 0};
+  std::string identity = patterns_->command.expand(unnumbered) + '\0' + patterns_->workdir.expand(unnumbered);
+  if (patterns_->command.uses_number() || patterns_->workdir.uses_number()) {
+    // Such jobs differ even when their arguments do not, as with `simulate --seed {#}`.
+    identity += '\0' + join(job.fields, {"\0", 1});
+    identity += '\0' + std::to_string(repeats_[stable_hash(identity)]++);
+  }
+  return stable_hash(identity);
+}
+
+std::string Jobs::command(const Job& job, unsigned slot) const {
+  return patterns_->command.uses_slot() ? patterns_->command.expand({job.fields, job.number, slot})
+                                        : job.command;
+}
+
+std::string Jobs::workdir(const Job& job, unsigned slot) const {
+  return patterns_->workdir.expand({job.fields, job.number, slot});
+}
+
+std::optional<ResultFiles> Jobs::results(const Job& job, unsigned slot) const {
+  const std::string& root = options_.output.results;
+  if (root.empty()) return std::nullopt;
+  if (!patterns_->results.is_constant()) {
+    return ResultFiles(patterns_->results.expand({job.fields, job.number, slot}), job.number);
+  }
+  // With -N0 there are no arguments to tell the folders apart.
+  const Fields& values = job.fields.empty() ? Fields{std::to_string(job.number)} : job.fields;
+  const std::size_t columns = options_.input.rows > 1U ? options_.input.sources.size() : values.size();
+  return ResultFiles(result_folder(root, patterns_->names, values, columns), job.number);
+}
+
+}  // namespace drover::cli

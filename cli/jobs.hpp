@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "cli/inputs.hpp"
+#include "cli/options.hpp"
+#include "cli/pattern.hpp"
+#include "cli/results.hpp"
+
+namespace drover::cli {
+
+struct Job {
+  /// Its place in the input, from 1.
+  std::uint64_t number = 0;
+  Fields fields;
+  /// The command, for slot 1.
+  std::string command;
+  /// What the joblog knows it by, where that cannot be the command.
+  std::optional<std::uint64_t> mark;
+};
+
+/// Turns the input into jobs, one at a time.
+class Jobs {
+ public:
+  /// The options must outlive it. Only a `rewindable` one can `count`.
+  Jobs(const Options& options, bool rewindable);
+
+  Read next(Job& job);
+  /// Reads on to the end of the input. At `end` it has set `total` and gone back to the first job.
+  Read count(std::uint64_t& total);
+  /// After `waiting`, sleeps until there is more input, but no longer than this.
+  void await(Seconds longest) const;
+
+  [[nodiscard]] std::string command(const Job& job, unsigned slot) const;
+  /// Empty without --workdir.
+  [[nodiscard]] std::string workdir(const Job& job, unsigned slot) const;
+  [[nodiscard]] std::optional<ResultFiles> results(const Job& job, unsigned slot) const;
+
+ private:
+  struct Patterns {
+    Fields names;
+    Pattern command;
+    Pattern workdir;
+    Pattern results;
+  };
+
+  void compile();
+  void check_columns() const;
+  std::optional<std::uint64_t> mark(const Job& job);
+
+  const Options& options_;
+  Inputs inputs_;
+  /// Made after the first row, which the header comes with.
+  std::optional<Patterns> patterns_;
+  std::size_t needed_columns_ = 0;
+  bool marked_ = false;
+  std::unordered_map<std::uint64_t, std::uint32_t> repeats_;
+
+  Fields fields_;
+  std::uint64_t rows_ = 0;
+  std::uint64_t made_ = 0;
+};
+
+}  // namespace drover::cli

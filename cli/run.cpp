@@ -1,0 +1,131 @@
+#include "cli/run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <drover/run.hpp>
+
+#include "cli/cores.hpp"
+#include "cli/crew.hpp"
+#include "cli/farm.hpp"
+#include "cli/quoting.hpp"
+#include "cli/text.hpp"
+
+namespace drover::cli {
+namespace {
+
+void dry_run(const Options& options) {
+  Agenda agenda(options);
+  const auto slots = options.jobs.value_or(static_cast<unsigned>(allowed_cores().size()));
+  std::string text;
+  const auto flush = [&] { print(std::exchange(text, {})); };
+  std::uint64_t count = 0;
+  try {
+    Agenda::Item item;
+    for (Read read{}; (read = agenda.next(item)) != Read::end;) {
+      if (read == Read::item) {
+        if (options.output.tag) text += join(item.job.fields, " ") + '\t';
+        text += agenda.jobs().command(item.job, static_cast<unsigned>(count++ % slots) + 1) + '\n';
+      }
+      if (read == Read::waiting || text.size() > 16 << 10) flush();
+      if (agenda.starved()) agenda.jobs().await(Seconds(60));
+    }
+  } catch (const Error&) {
+    flush();
+    throw;
+  }
+  flush();
+}
+
+Config config_for(const Options& options) {
+  Config config{.deadline = options.deadline};
+  if (options.jobs) {
+    config.threads = static_cast<int>(*options.jobs);
+  } else if (options.needs.gpus > 0 && !launched()) {
+    config.threads = std::max(1, static_cast<int>(visible_gpus().size() / options.needs.gpus));
+  }
+  return config;
+}
+
+std::vector<Slot> find_slots(Pool& pool, Needs needs) {
+  const std::vector<Offer> offers = muster(pool);
+  std::vector<Slot> slots = plan_slots(offers, needs);
+  if (slots.size() < offers.size() && needs.cores == 0 && needs.gpus == 0) {
+    tell(fmt::format("warning: running {} at once, not {}, because `ulimit -n` allows too few open files",
+                     counted(slots.size(), "job"), offers.size()));
+  }
+  return slots;
+}
+
+/// Says how to go on: with the jobs that have not run, and if `failed`, with those that failed.
+void advise(const Options& options, std::span<const std::string> words, bool failed) {
+  if (options.joblog.empty() || options.joblog == "-") {
+    return tell(failed ? "with --joblog FILE, a later run with --resume-failed repeats only the failed jobs"
+                       : "with --joblog FILE, a later run with --resume goes on from where this one stopped");
+  }
+  const std::string flag = failed ? "--resume-failed" : "--resume";
+  const bool given = options.resume >= (failed ? Resume::failed : Resume::unfinished);
+  std::string line = given ? "drover run" : "drover run " + flag;
+  for (const std::string& word : words)
+    line +=
+        ' ' + (word.find_first_not_of(":+") == std::string::npos && !word.empty() ? word : shell_word(word));
+  const std::string_view aim = failed ? "run the failed jobs again" : "go on";
+  const bool piped =
+      std::ranges::count(options.input.sources, std::optional<std::string>("-"), &SourceOptions::file) > 0;
+  if (launched() || piped || abridged(line) != line) {
+    tell(fmt::format("to {}, repeat the command{}", aim, given ? "" : " with " + flag));
+  } else {
+    tell(fmt::format("to {}:\n  {}", aim, line));
+  }
+}
+
+void tell_failures(const Summary& summary) {
+  if (summary.failed() == 0) return;
+  tell(fmt::format("{} of {} failed{}", summary.failed(), counted(summary.finished(), "job"),
+                   summary.describe_failures()));
+}
+
+int drive(Pool& pool, const Options& options, std::span<const std::string> words) {
+  Farm farm(options, pool, find_slots(pool, options.needs));
+  const Summary& summary = farm.summary();
+  try {
+    farm.run();
+  } catch (const Stopped& stop) {
+    tell_failures(summary);
+    tell(fmt::format("stopped by {}, with {} finished", stop.what(), counted(summary.finished(), "job")));
+    advise(options, words, false);
+    return status_stopped;
+  } catch (const Error&) {
+    tell_failures(summary);
+    throw;
+  }
+  const int status = farm.status();
+  if (status == 0) return status;
+  tell_failures(summary);
+  if (farm.halted()) tell("--halt ended the run");
+  advise(options, words, summary.failed() > 0);
+  return status;
+}
+
+}  // namespace
+
+int run_jobs(const Options& options, std::span<const std::string> words) {
+  if (options.dry_run) {
+    if (is_root()) dry_run(options);
+    return 0;
+  }
+  Spawner spawner(launched());
+  equip_workers(spawner);
+  // Only the root reports failed jobs, because some launchers combine the ranks' and others take the first.
+  int status = 0;
+  const int engine = drover::run(config_for(options), [&](Pool& pool) {
+    status = status_of([&] { return drive(pool, options, words); });
+    // A status of our own keeps the library from adding its advice on resuming to ours.
+    return status == status_stopped ? status : 0;
+  });
+  constexpr int engine_stopped = 75;
+  if (engine == engine_stopped || engine == status_stopped) return status_stopped;
+  return engine == 0 ? status : status_error;
+}
+
+}  // namespace drover::cli

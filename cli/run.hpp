@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cli/options.hpp"
+
+namespace drover::cli {
+
+/// `drover run`, on every rank. `words` are those that the options were parsed from.
+int run_jobs(const Options& options, std::span<const std::string> words);
+
+}  // namespace drover::cli

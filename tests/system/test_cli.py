@@ -1,0 +1,351 @@
+"""The drover command, where it does more than GNU Parallel: on threads, and on ranks."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import unittest
+from pathlib import Path
+
+import support
+from support import MPI, engines, once, wait_until
+
+#: A job that records the ids of a child and of a grandchild in another process group, and never ends.
+FAMILY = "trap '' TERM; sleep 600 & echo $! > {}.1; timeout 600 sh -c 'echo $$ > {}.2; exec sleep 600'; wait"
+
+
+def await_file(name):
+    return f"until [ -e {name} ]; do sleep 0.01; done"
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except OSError:
+        return False
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.folder = support.scratch(self)
+
+    def each_engine(self):
+        """Yields `ranks` for threads and for two ranks, each in a folder of its own."""
+        for ranks in engines(2):
+            self.setUp()
+            yield ranks
+
+    def start(self, *args, **options):
+        return support.start("drover", "run", *args, cwd=self.folder, **options)
+
+    def farm(self, *args, **options):
+        return support.run("drover", "run", *args, cwd=self.folder, **options)
+
+    def shell(self, line, **options):
+        line = line.replace("RUN", f"{support.program('drover')} run")
+        return support.run(Path("bash"), "-c", line, cwd=self.folder, **options)
+
+    def status(self, *args):
+        return support.run("drover", "status", *args, cwd=self.folder)
+
+    def text(self, name):
+        path = self.folder / name
+        return path.read_text() if path.exists() else ""
+
+    def logged(self):
+        return [line.split("\t") for line in self.text("log").splitlines()[1:]]
+
+    def await_family(self, name):
+        wait_until(lambda: all(self.text(f"{name}.{n}").endswith("\n") for n in (1, 2)))
+        return [int(self.text(f"{name}.{n}")) for n in (1, 2)]
+
+    def assert_gone(self, pids):
+        wait_until(lambda: not any(map(is_running, pids)), 30)
+
+
+class Arguments(Case):
+    @once
+    def test_an_argument_is_always_data(self):
+        nasty = ["a  b", "it's", '"', "$(touch x)", "`touch x`", "a\nb", "-n", "*", "\\", "", "{}", "\udcff"]
+        for ranks in self.each_engine():
+            result = self.farm("-k", """printf '<%s>' {} "{}" '{}'""", ":::", *nasty, ranks=ranks).check()
+            self.assertEqual(result.stdout, "".join(f"<{each}>" * 3 for each in nasty))
+        result = self.farm("-k", "/usr/bin/printf '<%s>'", ":::", *nasty).check()
+        self.assertEqual(result.stdout, "".join(f"<{each}>" for each in nasty))
+
+    @once
+    def test_a_bad_row_stops_the_run_once_and_loses_no_finished_job(self):
+        for ranks in self.each_engine():
+            result = self.farm("--csv", "--joblog", "log", "echo {2}", input="a,b\nc\nd,e\n", ranks=ranks).check(255)
+            self.assertEqual(result.stderr.count("line 2 of standard input has 1 column"), 1)
+            self.assertEqual((result.stdout, len(self.logged())), ("b\n", 1))
+
+    def test_a_usage_error_is_printed_once(self):
+        for ranks in self.each_engine():
+            self.assertEqual(self.farm("--pipe", "cat", ranks=ranks).check(255).stderr.count("--pipe is not"), 1)
+
+    def test_a_job_starts_and_prints_while_input_is_still_to_come(self):
+        for ranks in self.each_engine():
+            with self.start("-j2", ranks=ranks) as job:
+                for line, shown in [(await_file("go") + "; echo one", ""), ("echo two", "two"), ("touch go", "one")]:
+                    job.process.stdin.write(line.encode() + b"\n")
+                    job.process.stdin.flush()
+                    job.wait_for(shown)
+                job.finish().check()
+
+    @once
+    def test_a_script_needs_no_first_line_and_a_long_command_fails_alone(self):
+        (self.folder / "script").write_text("echo ${#1}\n")
+        (self.folder / "script").chmod(0o755)
+        result = self.farm("./script", input="x" * 200_000 + "\nabc\n").check(1)
+        self.assertEqual(result.stdout, "3\n")
+        self.assertIn("more than the system takes", result.stderr)
+
+
+class Output(Case):
+    def test_large_output_comes_back_whole_and_in_order(self):
+        expected = "".join(f"{n}\n" for last in (900_000, 1, 1_500_000) for n in range(1, last + 1))
+        for ranks in self.each_engine():
+            result = self.farm("-k", "seq", ":::", 900_000, 1, 1_500_000, ranks=ranks).check()
+            self.assertTrue(result.stdout == expected)
+
+    @once
+    def test_memory_does_not_grow_with_output_or_input(self):
+        peak = "grep VmHWM /proc/$PPID/status >&2"
+        hundred = " ::: {1..100}"
+        for line in (
+            f"RUN -k -j3 'head -c 100M /dev/zero; {peak}' '#' ::: 1 2 3 | wc -c",
+            f"yes | RUN --halt now,done=200 '{peak}' '#' {hundred * 3} :::: -; echo 314572800",
+        ):
+            result = self.shell(line)
+            self.assertEqual(result.stdout, "314572800\n")
+            idle = int(self.shell(f"RUN -j3 '{peak}' '#' ::: 1").stderr.split()[1])
+            self.assertLess(max(map(int, re.findall(r"VmHWM:\s*(\d+)", result.stderr))), 4 * idle + 40_000)
+
+    @once
+    def test_head_ends_the_run_quietly(self):
+        for line in ("yes | RUN echo", "RUN -j2 yes ::: y y", "RUN -u yes ::: y", "yes | RUN --dry-run"):
+            result = self.shell(line + " | head -1; echo ${PIPESTATUS[-2]}")
+            self.assertEqual((result.stdout, result.stderr), ("y\n141\n", ""), line)
+
+    @once
+    def test_a_full_disk_is_an_error_and_the_job_is_not_logged(self):
+        self.assertIn("No space left", self.shell("RUN --joblog log echo ::: a > /dev/full").check(255).stderr)
+        self.assertEqual(self.logged(), [])
+
+    @once
+    def test_lines_are_printed_while_the_job_runs(self):
+        for ranks in self.each_engine():
+            with self.start("--lb", "--tag", f"echo {{}}; {await_file('go')}", ":::", "a", ranks=ranks) as job:
+                job.wait_for("a\ta\n")
+                (self.folder / "go").touch()
+                job.finish().check()
+
+    @once
+    def test_result_folders_stay_inside_their_tree(self):
+        self.farm("--results", "r", "echo", ":::", "..", "../../x", "y" * 300).check()
+        self.assertEqual(len(list(self.folder.glob("r/1/*/stdout"))), 3)
+
+    @once
+    def test_it_needs_no_home_no_temporary_folder_and_few_descriptors(self):
+        env = {"HOME": "/nonexistent", "TMPDIR": "/nonexistent"}
+        result = self.shell("ulimit -n 64; seq 100 | RUN -k -j100 'sleep 0.01; echo'", env=env).check()
+        self.assertEqual(result.stdout.split(), [str(n) for n in range(1, 101)])
+        self.assertIn("ulimit -n", result.stderr)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+
+class Ending(Case):
+    @once
+    def test_a_timeout_ends_all_of_a_jobs_processes(self):
+        for ranks in self.each_engine():
+            job = "trap '' TERM; sleep 600 & echo $!; wait; :"
+            result = self.farm("--timeout", 1, job, ":::", "a", ranks=ranks).check(1)
+            self.assertIn("timed out", result.stderr)
+            self.assert_gone(result.stdout.split())
+
+    def test_a_signal_ends_the_jobs_and_the_run_can_be_resumed(self):
+        cases = [(None, signal.SIGINT), (None, signal.SIGTERM), (2, signal.SIGUSR1)]
+        for ranks, number in (case for case in cases if case[0] in engines(2)):
+            self.setUp()
+            args = "--joblog", "log", "--resume", f"[ -e {{}} ] || {{ {FAMILY}; }}; echo {{}}", ":::", ".", "a"
+            with self.start(*args, ranks=ranks) as job:
+                pids = self.await_family("a")
+                wait_until(self.logged)
+                job.send_signal(number)
+                self.assertIn("--resume", job.finish().check(254).stderr)
+            self.assert_gone(pids)
+            (self.folder / "a").touch()
+            self.assertEqual(self.farm(*args).check().stdout, "a\n")
+
+    @once
+    def test_the_deadline_stops_a_run_that_works_or_waits_for_input(self):
+        for ranks in self.each_engine():
+            self.farm("--deadline", 0.5, "--joblog", "log", "sleep", ":::", 600, ranks=ranks).check(254)
+            self.assertEqual(self.logged(), [])
+            with self.start("--deadline", 0.2, ranks=ranks) as job:
+                self.assertEqual(job.process.wait(support.TIMEOUT), 254)
+
+    def test_no_process_outlives_a_run_that_is_killed(self):
+        for ranks in self.each_engine():
+            with self.start("echo $PPID > pid; " + FAMILY, ":::", "a", ranks=ranks):
+                pids = self.await_family("a")
+                os.kill(int(self.text("pid")), signal.SIGKILL)
+                self.assert_gone(pids)
+
+    @once
+    def test_halting_now_ends_the_running_jobs(self):
+        for ranks in self.each_engine():
+            jobs = FAMILY.replace("{}", "a"), "until [ -s a.2 ]; do sleep 0.01; done; exit 7"
+            self.farm("-j2", "--halt", "now,fail=1", ":::", *jobs, ranks=ranks).check(7)
+            self.assert_gone(self.await_family("a"))
+
+    @once
+    def test_a_background_child_does_not_hang_the_run(self):
+        result = self.farm("sleep 600 & echo $!; :", ":::", "a").check()
+        self.assertIn("left processes behind", result.stderr)
+        self.assert_gone(result.stdout.split())
+
+
+@once
+class Resuming(Case):
+    def test_a_job_is_known_by_its_command_and_not_by_its_place(self):
+        for command in ("echo {}", "echo {}; : {#} {%}"):
+            self.setUp()
+            args = "-k", "--joblog", "log", "--resume", command, ":::"
+            self.farm(*args, "a", "b", "b").check()
+            self.assertEqual(self.farm(*args, "c", "b", "b", "a", "b").check().stdout, "c\nb\n")
+            self.assertEqual(self.farm(*args, "a", "b", "b", "b", "c").check().stdout, "")
+
+    def test_jobs_that_differ_only_in_their_folder_are_told_apart(self):
+        args = "--joblog", "log", "--resume", "--workdir", "{1}", "echo {2} ${PWD##*/}", ":::"
+        self.farm(*args, "b", ":::", "x").check()
+        self.assertEqual(self.farm(*args, "a", "b", ":::", "x").check().stdout, "x a\n")
+
+    def test_earlier_failures_count_until_they_are_mended(self):
+        self.farm("--joblog", "log", "test -e", ":::", "a", ".", "b").check(2)
+        (self.folder / "a").touch()
+        self.farm("--joblog", "log", "--resume", "test -e", ":::", "a", ".", "b").check(2)
+        self.assertEqual(self.farm("--joblog", "log", "--resume-failed", "--dry-run", "test -e", ":::", ".", "b")
+                         .check().stdout, "test -e b\n")
+        self.farm("--joblog", "log", "--resume-failed", "test -e", ":::", "b", ".", "a").check(1)
+        report = json.loads(self.status("--json", "log").check().stdout)
+        self.assertEqual((report["succeeded"], report["failed"], report["live"]), (2, 1, False))
+        self.assertEqual(report["failures"][0]["command"], "test -e b")
+
+    def test_a_live_joblog_can_be_read_but_not_used_by_a_second_run(self):
+        with self.start("-j2", "--joblog", "log", ":::", "exit 4", await_file("go")) as job:
+            wait_until(self.logged)
+            self.assertIn("another run", self.farm("--joblog", "log", ":::", "true").check(255).stderr)
+            self.assertRegex(self.status("log").check().stdout, "1 failed; still running\n.*status 4: exit 4")
+            (self.folder / "go").touch()
+            job.finish().check(1)
+        self.assertEqual(len(self.logged()), 2)
+
+    def test_a_file_that_is_no_joblog_is_refused_and_left_alone(self):
+        (self.folder / "log").write_text("my notes")
+        self.assertIn("not a joblog", self.farm("--joblog", "log", "--resume", ":::", "true").check(255).stderr)
+        self.assertIn("not a joblog", self.status("log").check(255).stderr)
+        self.farm("--joblog", "log", "echo", "::::", "missing").check(255)
+        self.assertEqual(self.text("log"), "my notes")
+
+    def test_the_summary_says_which_jobs_failed_and_its_command_runs_them_again(self):
+        result = self.farm("--joblog", "log", "cat {} || kill -SEGV $$", ":::", "/dev/null", "a b").check(1)
+        self.assertRegex(result.stderr, r"1 of 2 jobs failed\n  job 2 on localhost, killed by signal 11 .*: cat 'a b'")
+        (self.folder / "a b").write_text("mended")
+        again = result.stderr.splitlines()[-1].replace("drover run", "RUN")
+        self.assertEqual(self.shell(again).check().stdout, "mended")
+
+
+class Resources(Case):
+    CORES = sorted(os.sched_getaffinity(0))
+    SHOW_CORES = "/usr/bin/python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))'"
+
+    def meeting(self, count):
+        """A command that ends only when `count` jobs have been running at once."""
+        return f"touch here{{#}}; until [ $(ls here* | wc -l) = {count} ]; do sleep 0.01; done"
+
+    def test_jobs_get_cores_and_gpus_of_their_own(self):
+        if len(self.CORES) < 2:
+            support.skip_for_lack_of("two cores")
+        job = f"{self.meeting(2)}; echo $OMP_NUM_THREADS $CUDA_VISIBLE_DEVICES $({self.SHOW_CORES})"
+        for ranks in self.each_engine():
+            env = {"CUDA_VISIBLE_DEVICES": "3,4,6,7", "OMP_NUM_THREADS": 9}
+            result = self.farm("--cores", 1, "--gpus", 2, job, ":::", 1, 2, ranks=ranks, env=env).check()
+            self.assertEqual(sorted(result.stdout.splitlines()), [f"1 3,4 {self.CORES[0]}", f"1 6,7 {self.CORES[1]}"])
+
+    @once
+    def test_a_reservation_limits_the_jobs_on_a_host(self):
+        job = f"mkdir only && {self.SHOW_CORES} && rmdir only; : {{}}"
+        for ranks in self.each_engine():
+            result = self.farm("-j2", "--cores", len(self.CORES), job, ":::", 1, 2, 3, ranks=ranks).check()
+            self.assertEqual(result.stdout.split(), [str(core) for core in self.CORES] * 3)
+
+    @once
+    def test_more_than_any_host_has_is_refused_at_the_start(self):
+        for ranks in self.each_engine():
+            for need in ("--cores", "--gpus"):
+                result = self.farm(need, 5000, "--joblog", "log", "touch", ":::", "a", ranks=ranks).check(255)
+                self.assertEqual(result.stderr.count(f"{need} 5000 is more than any host has"), 1)
+                self.assertEqual(list(self.folder.iterdir()), [])
+
+
+@unittest.skipUnless(MPI, "needs MPI")
+class Launched(Case):
+    def test_each_rank_runs_one_job_or_j_of_them_on_all_cores(self):
+        result = self.farm("echo {%} $PPID", ":::", *range(20), ranks=2).check()
+        self.assertEqual(len(set(result.stdout.splitlines())), 2)
+        job = f"{Resources.meeting(self, 4)}; {Resources.SHOW_CORES}"
+        result = self.farm("-j2", job, ":::", 1, 2, 3, 4, ranks=2).check()
+        self.assertEqual([len(line.split()) > 1 for line in result.stdout.splitlines()], [len(Resources.CORES) > 1] * 4)
+
+    def test_a_job_may_call_mpirun(self):
+        inner = shlex.join(support.command("drover", "run", "-k", "echo", ":::", "a", "b", ranks=2))
+        self.assertEqual(self.farm(":::", inner, ranks=2).check().stdout, "a\nb\n")
+
+    @once
+    def test_under_slurm_a_jobs_mpirun_is_told_to_stay_on_its_host(self):
+        env = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "HYDRA_BOOTSTRAP": "slurm", "OMPI_MCA_btl": "^openib"}
+        job = "echo $SLURM_JOB_ID $SLURM_STEP_ID $HYDRA_BOOTSTRAP $OMPI_MCA_plm $OMPI_MCA_btl"
+        self.assertEqual(self.farm(":::", job, ranks=1, env=env).check().stdout, "7 fork ^slurm ^openib\n")
+
+    def test_a_job_may_be_an_mpi_program(self):
+        alone = support.program("test-cli_singleton_mpi")
+        self.assertEqual(self.farm(alone, ":::", 1, 2, ranks=2).check().stdout, "rank 0 of 1\n" * 2)
+
+    def test_a_host_that_fails_every_job_gets_no_more(self):
+        job = "[ $(hostname) = h1 ] && echo {}"
+        result = self.farm("-k", "--retries", 2, "--joblog", "log", job, ":::", *range(60), two_hosts=True).check()
+        self.assertEqual(result.stdout.split(), [str(n) for n in range(60)])
+        self.assertRegex(result.stderr, r"host h2 failed \d+ jobs in a row.*it gets no more jobs")
+        self.assertEqual({record[1] for record in self.logged()}, {"h1"})
+
+
+@once
+class Topology(Case):
+    def test_a_topology_is_printed_as_a_table_or_refused_with_its_field(self):
+        file = self.folder / "layout.toml"
+        file.write_text("separate = true\n[workers]\nsize = 3\n[servers]\nsize = 2\n")
+        self.assertRegex(support.run("drover", "topology", file).check().stdout, r"(?m)^ *4 .*\b1\b")
+        file.write_text("[workers]\nsize = 3\nper_process = 2\n")
+        self.assertIn("per_process", support.run("drover", "topology", file).check(255).stderr)
+
+
+class Manuals(Case):
+    def test_the_version_names_the_mpi(self):
+        shown = support.run("drover", "--version").check().stdout
+        self.assertIn(support.SETTINGS["version"], shown)
+        self.assertIn({"o": "Open MPI", "m": "MPICH", "": "without MPI"}[MPI[:1]], shown)
+
+    @once
+    def test_every_option_is_in_the_manual_the_man_page_and_the_completion(self):
+        table = self.farm("--help").check().stdout.split("Options:\n")[1].split("\n\n")[0]
+        options = [name for line in table.splitlines() for name in re.findall(r"-[-\w]+", line[:24])]
+        self.assertGreater(len(options), 30)
+        for name in ("docs/command.md", "cli/drover.1"):
+            text = (support.ROOT / name).read_text().replace("\\-", "-")
+            self.assertEqual([option for option in options if not re.search(option + r"(?![-\w])", text)], [], name)
+        complete = "COMP_WORDS=(drover run -j 2 --); COMP_CWORD=4; _drover; echo ${COMPREPLY[@]}"
+        offered = self.shell(f". {support.ROOT}/cli/drover.bash; {complete}").check().stdout.split()
+        self.assertEqual(sorted(offered), sorted(option for option in options if option.startswith("--")))

@@ -1,0 +1,188 @@
+// From the command line and the lists to the commands that run.
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <drover/error.hpp>
+#include <random>
+
+#include "cli/jobs.hpp"
+#include "cli/supervisor.hpp"
+#include "cli/values.hpp"
+#include "cli/words.hpp"
+
+namespace drover::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string path_of(const Fd& fd) { return "/dev/fd/" + std::to_string(fd.get()); }
+
+/// The commands that `drover run WORDS` would run, or else its error. The word FILE names the contents.
+Words commands(Words words, std::string_view contents = {}) {
+  std::string name;
+  const Fd file = open_temporary(name);
+  write_all(file.get(), contents, name);
+  std::ranges::replace(words, std::string("FILE"), path_of(file));
+  Words made;
+  try {
+    const Options options = parse_options(words, 8);
+    Jobs jobs(options, false);
+    for (Job job; jobs.next(job) == Read::item;) made.push_back(job.command);
+  } catch (const Error& error) {
+    return {error.what()};
+  }
+  return made;
+}
+
+testing::AssertionResult says(const Words& result, std::string_view part) {
+  if (result.size() == 1 && result[0].find(part) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << testing::PrintToString(result);
+}
+
+TEST(Options, EndAtTheFirstWordOfTheCommand) {
+  const Options options =
+      parse_options(Words{"-kj3", "--timeout=1m30s", "ls", "-u", "--tag", ":::", "-j9"}, 8);
+  EXPECT_TRUE(options.output.keep_order);
+  EXPECT_EQ(options.jobs, 3U);
+  EXPECT_EQ(options.timeout.count(), 90);
+  EXPECT_EQ(options.command, "ls -u --tag");
+  EXPECT_EQ(options.input.sources.at(0).words, Words{"-j9"});
+}
+
+TEST(Options, JobsMayBeRelativeToTheCores) {
+  EXPECT_EQ(parse_jobs("50%", 8), 4U);
+  EXPECT_EQ(parse_jobs("+2", 8), 10U);
+  EXPECT_EQ(parse_jobs("-1", 8), 7U);
+  EXPECT_EQ(parse_jobs("-20", 8), 1U);
+}
+
+TEST(Options, WhatIsNotUnderstoodIsRefusedByName) {
+  EXPECT_TRUE(says(commands({"--pipe", "cat"}), "--pipe is not supported"));
+  EXPECT_TRUE(says(commands({"-kX", "cat"}), "-X is not supported"));
+  EXPECT_TRUE(says(commands({"--timeout", "200%"}), "--timeout '200%'"));
+  EXPECT_TRUE(says(commands({"--delay", "nan"}), "--delay 'nan'"));
+  EXPECT_TRUE(says(commands({"--halt", "now"}), "--halt 'now'"));
+  EXPECT_TRUE(says(commands({"-j", "5000"}), "up to 4096"));
+  EXPECT_TRUE(says(commands({"--results", "a.csv"}), "--results 'a.csv'"));
+  EXPECT_TRUE(says(commands({"--joblog"}), "--joblog needs a value"));
+  EXPECT_TRUE(says(commands({"--resume"}), "need --joblog"));
+  EXPECT_TRUE(says(commands({"echo", "{=s/a//=}", ":::", "a"}), "Perl"));
+}
+
+TEST(Lists, AsPeopleSaveThemGiveTheSameJobs) {
+  for (const char* list : {"a\nb c\n", "a\r\nb c\r\n", "a\rb c\r", "\357\273\277a\nb c\n", "a\nb c",
+                           "\n\na\n \t\n\r\nb c\n\n", "a\r\r\nb c\r", "\357\273\277\r\na\n\357\273\277b c"}) {
+    EXPECT_EQ(commands({"x", "::::", "FILE"}, list), (Words{"x a", "x 'b c'"})) << list;
+  }
+}
+
+TEST(Lists, ThatAreNotTextAreRefusedWithTheCause) {
+  EXPECT_TRUE(says(commands({"x", "::::", "FILE"}, {"\377\376a\0\n\0", 6}), "UTF-16"));
+  EXPECT_TRUE(says(commands({"x", "::::", "FILE"}, {"a\0b\0", 4}), "use -0"));
+  EXPECT_TRUE(says(commands({"x", "::::", "FILE"}, std::string(longest_line + 1, 'a')), "longer than 1 MiB"));
+  EXPECT_TRUE(says(commands({"x", "::::", "/"}), "cannot read /"));
+}
+
+TEST(Lists, WithNullsAreTakenExactly) {
+  EXPECT_EQ(commands({"-0", "x", "::::", "FILE"}, {"a\r\n\0\0b", 6}), (Words{"x 'a\r\n'", "x ''", "x b"}));
+}
+
+TEST(Csv, ReadsQuotedFields) {
+  const char* table = "n,v\r\n\"a,b\",\" \"\"q\"\" \"\r\n,\r\n\"two\r\n\r\nlines\", plain \r\n";
+  EXPECT_EQ(commands({"--csv", "--header", ":", "x", "{v}", "{n}", "::::", "FILE"}, table),
+            (Words{"x ' \"q\" ' 'a,b'", "x plain 'two\n\nlines'"}));
+  EXPECT_EQ(commands({"--csv", "-C", ";", "x", "::::", "FILE"}, "\"a;b\";1,5"), Words{"x 'a;b' '1,5'"});
+}
+
+TEST(Csv, BadRowsAreErrorsThatGiveTheirLine) {
+  EXPECT_TRUE(says(commands({"--csv", "x", "{2}", "::::", "FILE"}, "\"a\n\",b\n\nc\n"), "line 4 of"));
+  EXPECT_TRUE(says(commands({"--csv", "--header", ":", "x", "::::", "FILE"}, "a,b\n1,2\n3\n"), "line 3 of"));
+  EXPECT_TRUE(says(commands({"--csv", "--header", ":", "x", "::::", "FILE"}, "a,b\n1,2,5\n"), "3 columns"));
+  EXPECT_TRUE(says(commands({"--csv", "x", "::::", "FILE"}, "a\n\"b\nc\n"), "line 2 of"));
+  EXPECT_TRUE(
+      says(commands({"--csv", "--header", ":", "x", "{a}", "::::", "FILE"}, "a;b\n1;2\n"), "--colsep"));
+}
+
+TEST(Sources, AnEmptyOneLeavesNoCombination) {
+  EXPECT_EQ(commands({"x", ":::", "a", "b", "::::", "FILE"}), Words{});
+  EXPECT_EQ(commands({"--link", "x", ":::", "a", "b", ":::"}), Words{});
+}
+
+TEST(Sources, APipeIsReadAsItComesAndCanBeRepeated) {
+  Pipe pipe;
+  const Options options = parse_options(Words{"x", ":::", "1", "2", "::::", path_of(pipe.read_end)}, 1);
+  Jobs jobs(options, false);
+  const auto next = [&]() -> std::string {
+    Job job;
+    const Read read = jobs.next(job);
+    return read == Read::item ? job.command : read == Read::end ? "end" : "waiting";
+  };
+  EXPECT_EQ(next(), "waiting");
+  write_all(pipe.write_end.get(), "a\nb", "the pipe");
+  EXPECT_EQ(next(), "x 1 a");
+  EXPECT_EQ(next(), "waiting");
+  write_all(pipe.write_end.get(), "c", "the pipe");
+  pipe.write_end = Fd();
+  for (const char* expected : {"x 1 bc", "x 2 a", "x 2 bc", "end", "end"}) EXPECT_EQ(next(), expected);
+}
+
+TEST(Replacement, LeavesTheShellsOwnBracesAlone) {
+  EXPECT_EQ(commands({"echo ${1} \\{} {a,b} {}", ":::", "x"}), Words{"echo ${1} \\{} {a,b} x"});
+}
+
+TEST(Replacement, RefusesWhatNoQuotingWouldProtect) {
+  EXPECT_EQ(commands({"echo $(({} + 1))", ":::", "-2"}), Words{"echo $((-2 + 1))"});
+  EXPECT_TRUE(says(commands({"echo $(({} + 1))", ":::", "a[$(x)]"}), "in arithmetic"));
+  EXPECT_TRUE(says(commands({"cat <<E\n{}\nE", ":::", "a\nE\nx"}), "here-document"));
+}
+
+TEST(Replacement, PassesAnyArgumentThroughTheShellWhereverItStands) {
+  const Words places{"printf %s '<'{}'>'",
+                     "printf %s '<{}>'",
+                     "printf %s \"<{}>\"",
+                     "printf %s $'<{}>'",
+                     "a={}; printf %s \"<$a>\"",
+                     "printf %s \"$(printf %s '<'{}'>')\"",
+                     "printf %s \"$( (printf %s \"<{}>\") )\"",
+                     "printf %s \"`printf %s '<'{}'>'`\"",
+                     "printf %s \"`printf %s \"<{}>\"`\"",
+                     "printf %s \"<${unset:-{}}>\"",
+                     "a=${unset:-{}}; printf %s \"<$a>\"",
+                     "a=\"\\{}\"; printf %s \"<${a:1}>\"",
+                     "printf %s \"$(case a in a) printf %s '<'{}'>';; esac)\"",
+                     ": \\' \"'\" $((1<<2)) <<<a # it's {}\nprintf %s '<'{}'>'",
+                     ": <<'E'\nit's\nE\nprintf %s '<'{}'>'",
+                     "printf %s \"$(cat <<E\n<{}>\nE\n)\""};
+  const Words parts{"'", "\"", "\\", "$", "`", " ", "\n", "\t", "$(echo x)", "*", "-n",    "{}",
+                    "}", ")",  "#",  ";", "!", "~", "&",  "é",  "a",         "=", "$HOME", "E"};
+  const Spawner spawner(false);
+  std::mt19937 random(7);
+  for (const std::string& place : places) {
+    const Pattern pattern = Pattern::command(place, {}, false);
+    Launch launch;
+    std::string expected;
+    for (int round = 0; round < 60; ++round) {
+      std::string argument;
+      for (int count = round % 6; count > 0; --count) argument += parts[random() % parts.size()];
+      if (place.find("cat <<E") != std::string::npos) std::erase(argument, '\n');
+      launch.command += pattern.expand({{argument}, 1, 1}) + '\n';
+      expected += '<' + argument + '>';
+    }
+    const Ending ending = supervise(spawner, launch, {}, [] { return false; });
+    EXPECT_EQ(ending.out + ending.err, expected) << place;
+  }
+}
+
+TEST(Shell, IsSkippedOnlyWhereItWouldDoNothing) {
+  EXPECT_EQ(simple_words("./a --b=c  'd $e'\"f g\" ''"), (Words{"./a", "--b=c", "d $ef g", ""}));
+  for (const char* command : {"A=1 b", "a *", "a ~", "a \"$b\"", "a >b", "a; b", "a\nb", "a #b", "a {b,c}",
+                              "a 'b", "echo a", "time a", "cd a", "''", ""}) {
+    EXPECT_EQ(simple_words(command), Words{}) << command;
+  }
+}
+
+}  // namespace
+}  // namespace drover::cli
