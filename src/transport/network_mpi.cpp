@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "transport/clock.hpp"
+#include "transport/farewell_mpi.hpp"
 
 namespace drover::detail {
 namespace {
@@ -63,6 +64,7 @@ MpiNetwork::MpiNetwork(MPI_Comm comm, MpiLimits limits) : limits_(limits) {
   check_mpi(MPI_Comm_idup(comm, &comm_, &request), "MPI_Comm_idup");
   await_request(request, "MPI_Comm_idup");
   MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+  arrange_farewell(comm_);
   MPI_Comm_rank(comm_, &rank_);
   MPI_Comm_size(comm_, &size_);
   int level = MPI_THREAD_SINGLE;
