@@ -48,7 +48,7 @@ class Array : public detail::ArrayOps<T, Array<T>> {
   /// False once it has been freed or moved from.
   [[nodiscard]] bool valid() const noexcept { return core_ != nullptr; }
 
-  /// Flushes, and returns when every rank has.
+  /// Flushes for all threads, and returns when every rank has. Throws if a rank is in `free` instead.
   void fence() const { detail::fence_comm_array(core()); }
 
   /// Completes all `put_async`s and gives the memory back. A second call does nothing.

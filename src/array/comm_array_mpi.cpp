@@ -26,19 +26,71 @@ thread_local std::vector<std::weak_ptr<Node>> threadless_nodes;
 
 void serve_threadless() {
   std::erase_if(threadless_nodes, [](const auto& node) { return node.expired(); });
-  for (const auto& node : threadless_nodes) answer_others(*node.lock());
+  for (const auto& each : threadless_nodes) {
+    const std::shared_ptr<Node> node = each.lock();
+    const bool taken_over = node->network()->shared_by_threads();
+    const Lock lock = node->lock();
+    if (taken_over) node->set_online(true);
+    node->pump();
+    if (taken_over) node->set_online(false);
+  }
 }
 
-void serving_barrier(MPI_Comm comm) {
+/// The nodes that have a thread to serve them. No such thread may call MPI once `MPI_Finalize` has begun,
+/// because MPICH then stops taking its locks.
+class ThreadedNodes {
+ public:
+  void add(const std::shared_ptr<Node>& node) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(nodes_, [](const auto& each) { return each.expired(); });
+    nodes_.push_back(node);
+  }
+
+  /// From now on, only the calling thread serves them.
+  void take_over() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& each : std::exchange(nodes_, {})) {
+      const std::shared_ptr<Node> node = each.lock();
+      if (!node) continue;
+      const Lock held = node->lock();
+      node->set_online(false);
+      threadless_nodes.push_back(node);
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Node>> nodes_;
+};
+ThreadedNodes threaded_nodes;
+
+/// How long a rank waits for another before it says what may be wrong.
+constexpr Nanos patience = 10s;
+
+/// The highest rank that has come to a meeting for each purpose, or -1.
+struct Attendance {
+  int staying = -1;
+  int leaving = -1;
+};
+
+/// A barrier that serves other ranks meanwhile. `excuse`, if any, is printed when it has taken long.
+Attendance meet(MPI_Comm comm, bool leaving, std::string_view excuse = {}) {
+  int rank = 0;
+  MPI_Comm_rank(comm, &rank);
+  std::array<int, 2> ranks{leaving ? -1 : rank, leaving ? rank : -1};
   MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(MPI_Ibarrier(comm, &request), "MPI_Ibarrier");
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, ranks.data(), 2, MPI_INT, MPI_MAX, comm, &request),
+            "MPI_Iallreduce");
   for (const Nanos start = now();;) {
     int done = 0;
     serve_threadless();
-    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Ibarrier");
-    if (done != 0) return;
+    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Iallreduce");
+    if (done != 0) return {ranks[0], ranks[1]};
+    const Nanos waited = now() - start;
+    if (waited > patience && !excuse.empty())
+      report(fmt::format("rank {} has waited 10 s for the others. {}", rank, std::exchange(excuse, {})));
     // The naps stay short, because other ranks' transfers may move only while this one polls.
-    if (const Nanos waited = now() - start; waited < spin_time) {
+    if (waited < spin_time) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(std::min<Nanos>(nap_after(waited), 500us));
@@ -128,8 +180,14 @@ class CommArray final : public ArrayCore {
   std::span<std::byte> view() override { return is_root_ ? segment_->elements() : std::span<std::byte>(); }
 
   void fence() {
-    flush();
-    serving_barrier(comm_);
+    flush_all_threads();
+    if (const int leaver = meet(comm_, false).leaving; leaver >= 0) {
+      throw Error(
+          fmt::format("fence() was called on an mpi::Array that rank {} is freeing, perhaps because an "
+                      "exception has left "
+                      "its scope there. Call fence() on every rank before free().",
+                      leaver));
+    }
   }
 
   void free() {
@@ -145,8 +203,11 @@ class CommArray final : public ArrayCore {
   static constexpr std::uint64_t id = 1;
 
   static int on_finalize(MPI_Comm /*self*/, int /*keyval*/, void* array, void* /*extra*/) {
+    auto& self = *static_cast<CommArray*>(array);
+    if (!self.open_) return MPI_SUCCESS;
     try {
-      static_cast<CommArray*>(array)->close();
+      threaded_nodes.take_over();
+      self.close();
     } catch (...) {
       report(describe_current_exception());
     }
@@ -205,24 +266,23 @@ class CommArray final : public ArrayCore {
     if (is_root_)
       node_->add_service(Channel::array, std::make_shared<ArrayService>(*node_, false)).keep(id, segment_);
     if (!threaded) threadless_nodes.push_back(node_);
-    if (!segment_ && threaded && proposals[root_].threaded) {
-      courier_.emplace(node_->port());
-    } else if (!segment_) {
-      courier_.emplace(node_->port(), [this](Nanos waited) { keep_waiting(waited); });
+    warned_ = proposals[root_].threaded;
+    if (!segment_) courier_.emplace(node_->port(), [this](Nanos waited) { keep_waiting(waited); });
+    if (is_root_ && threaded) {
+      node_->start();
+      threaded_nodes.add(node_);
     }
-    if (is_root_ && threaded) node_->start();
     const Lock lock = node_->lock();
     node_->set_online(true);
   }
 
   void keep_waiting(Nanos waited) {
     serve_threadless();
-    if (waited < 10s || std::exchange(warned_, true)) return;
+    if (waited < patience || std::exchange(warned_, true)) return;
     report(fmt::format(
-        "rank {} has waited 10 s for rank {}, the root of an mpi::Array. This MPI has no windows between "
-        "these "
-        "hosts, so the root answers only inside an array's calls, such as fence(). Start MPI with "
-        "MPI_Init_thread and MPI_THREAD_MULTIPLE to have it answer at any time.",
+        "rank {} has waited 10 s for rank {}, the root of an mpi::Array. This MPI has no windows "
+        "between these hosts, so the root answers only inside an array's calls, such as fence(). Start MPI "
+        "with MPI_Init_thread and MPI_THREAD_MULTIPLE to have it answer at any time.",
         node_->process(), root_));
   }
 
@@ -233,7 +293,14 @@ class CommArray final : public ArrayCore {
   void close() {
     if (!std::exchange(open_, false)) return;
     if (courier_) courier_->complete();
-    serving_barrier(comm_);
+    const std::string_view excuse =
+        std::uncaught_exceptions() == 0
+            ? ""
+            : "An exception is destroying its mpi::Array, which all ranks must free together. If only some "
+              "ranks can throw, catch the exception within the array's scope.";
+    // The ranks that are in a fence get an error from it, and come back.
+    while (meet(comm_, true, excuse).staying >= 0) {
+    }
     window_.close();
     if (node_) {
       const Lock lock = node_->lock();
@@ -251,7 +318,7 @@ class CommArray final : public ArrayCore {
   int root_;
   bool is_root_;
   bool open_ = true;
-  bool warned_ = false;
+  bool warned_ = false;  ///< Or has no cause to.
   int keyval_ = MPI_KEYVAL_INVALID;
 
   std::shared_ptr<Segment> segment_;  ///< Null if this rank cannot map it.
@@ -277,7 +344,7 @@ std::shared_ptr<ArrayCore> make_comm_array(MPI_Comm comm, const ArrayShape& shap
         "an mpi::Array was given MPI_COMM_NULL or an intercommunicator. Give it an ordinary communicator.");
   }
   // Some ranks may still be using another array of this one's.
-  serving_barrier(comm);
+  meet(comm, false);
   return std::make_shared<CommArray>(comm, shape, root);
 }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -84,6 +85,12 @@ void combine(const ArrayShape& shape, Verb verb, std::byte* target, const std::b
   }
 }
 
+std::uint64_t thread_number() noexcept {
+  static std::atomic<std::uint64_t> last = 0;
+  thread_local const std::uint64_t mine = ++last;
+  return mine;
+}
+
 void check_shape(const ArrayShape& shape) {
   // Far enough below 2^63 that nothing which is added to a size can overflow.
   constexpr std::uint64_t most_bytes = std::uint64_t{1} << 62U;
@@ -104,18 +111,27 @@ void ArrayCore::check_chunk(std::uint64_t chunk) const {
 void ArrayCore::start(const Transfer& transfer) {
   if (transfer.verb == Verb::put) return perform({&transfer, 1});
   const std::scoped_lock lock(gets_mutex_);
-  gets_.push_back(transfer);
+  gets_[thread_number()].push_back(transfer);
 }
 
 void ArrayCore::flush() {
-  // Held throughout, because the list may have gets of another thread, whose flush must not return early.
+  std::unique_lock lock(gets_mutex_);
+  const auto own = gets_.extract(thread_number());
+  lock.unlock();
+  perform(own ? std::span(own.mapped()) : std::span<const Transfer>());
+}
+
+void ArrayCore::flush_all_threads() {
+  // Held throughout, so that no thread's own flush returns while its gets are under way here.
   const std::scoped_lock lock(gets_mutex_);
-  perform(std::exchange(gets_, {}));
+  std::vector<Transfer> all;
+  for (const auto& [thread, gets] : std::exchange(gets_, {})) all.insert(all.end(), gets.begin(), gets.end());
+  perform(all);
 }
 
 void ArrayCore::forget_gets() {
   const std::scoped_lock lock(gets_mutex_);
-  gets_.clear();
+  gets_.erase(thread_number());
 }
 
 const ArrayShape& shape_of(const ArrayCore& array) { return array.shape(); }

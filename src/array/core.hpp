@@ -2,6 +2,7 @@
 
 #include <drover/detail/array_ops.hpp>
 
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -23,17 +24,21 @@ class ArrayCore {
   virtual void perform(std::span<const Transfer> transfers) = 0;
   virtual std::span<std::byte> view() = 0;
 
-  /// By default a put is performed at once, and gets are kept in one list for all threads.
+  /// By default a put is performed at once, and each thread has a list of gets.
   virtual void start(const Transfer& transfer);
   virtual void flush();
   virtual void forget_gets();
+  void flush_all_threads();
 
  private:
   ArrayShape shape_;
   std::string name_;
   std::mutex gets_mutex_;
-  std::vector<Transfer> gets_;
+  std::map<std::uint64_t, std::vector<Transfer>> gets_;  ///< By `thread_number`.
 };
+
+/// Unlike its id, a thread's number is never given to a later thread.
+[[nodiscard]] std::uint64_t thread_number() noexcept;
 
 /// Throws if an array of this shape could not be addressed.
 void check_shape(const ArrayShape& shape);

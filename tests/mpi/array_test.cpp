@@ -2,6 +2,7 @@
 
 #include <drover/mpi.hpp>
 
+#include <atomic>
 #include <cmath>
 #include <cstdlib>
 
@@ -16,6 +17,16 @@ using Longs = std::vector<long>;
 int rank = 0;
 int ranks = 0;
 
+/// Collective.
+bool is_one_host() {
+  MPI_Comm host = MPI_COMM_NULL;
+  int neighbours = 0;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  MPI_Comm_size(host, &neighbours);
+  MPI_Comm_free(&host);
+  return neighbours == ranks;
+}
+
 class World : public testing::Environment {
   void SetUp() override {
     int level = std::getenv("TEST_MPI_THREADS") != nullptr ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
@@ -26,7 +37,9 @@ class World : public testing::Environment {
   /// As in a `main` whose array is still in scope at the end.
   void TearDown() override {
     const Array<long> late(MPI_COMM_WORLD, 1, 1);
+    const Array<long> later(MPI_COMM_WORLD, 1, 1, ranks / 2);
     late.put_async(0, Longs{1});
+    later.put_async(0, Longs{1});
     MPI_Finalize();
     EXPECT_THAT(error_of([&] { return late.get(0); }), HasSubstr("MPI_Finalize"));
   }
@@ -66,17 +79,42 @@ TEST(MpiArray, AccumulatesAllCountInTwoArraysWithDifferentRoots) {
   EXPECT_THAT(least.get(0), ElementsAre(91));
 }
 
+TEST(MpiArray, NoReaderSeesHalfOfAWrite) {
+  const Array<long> a(MPI_COMM_WORLD, 1, 30'000);
+  for (int round = 0; round < 10; ++round) {
+    a.put(0, Longs(30'000, rank * 100 + round));
+    const Longs seen = a.get(0);
+    EXPECT_TRUE(seen == Longs(30'000, seen.front()));
+  }
+}
+
+TEST(MpiArray, AccessCompletesWhileTheRootCallsNeitherMpiNorTheArray) {
+  int level = 0;
+  MPI_Query_thread(&level);
+  const Array<long> a(MPI_COMM_WORLD, 1, 1);
+  const bool always_served = level == MPI_THREAD_MULTIPLE || is_one_host();
+  for (int round = 0; round < 20 && rank != 0; ++round) a.accumulate(0, Longs{1});
+  while (rank == 0 && always_served && std::atomic_ref(a.view()[0]).load() < 20L * (ranks - 1))
+    std::this_thread::sleep_for(1ms);
+  a.fence();
+  EXPECT_THAT(a.get(0), ElementsAre(20 * (ranks - 1)));
+}
+
+TEST(MpiArray, AFenceThrowsIfAnExceptionHasDestroyedTheArrayOnAnotherRank) {
+  const std::string error = error_of([] {
+    const Array<long> a(MPI_COMM_WORLD, ranks - 1, 1);
+    a.put(rank, Longs{1});
+    a.fence();
+  });
+  EXPECT_THAT(error, HasSubstr(rank == ranks - 1 ? "out of range" : "is freeing"));
+}
+
 TEST(MpiArray, TheWindowReachesTheSameElements) {
   const Array<double> a(MPI_COMM_WORLD, ranks, 2);
   MPI_Win window = a.window();
   if (window == MPI_WIN_NULL) {
     // Only between hosts may an MPI be unable to make one.
-    MPI_Comm host = MPI_COMM_NULL;
-    int neighbours = 0;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    MPI_Comm_size(host, &neighbours);
-    MPI_Comm_free(&host);
-    EXPECT_LT(neighbours, ranks);
+    EXPECT_FALSE(is_one_host());
     return;
   }
   const double mine = rank + 0.5;
