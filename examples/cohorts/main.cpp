@@ -1,9 +1,11 @@
 // drover-cohorts runs a population model in which each cohort is one long task.
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <drover/drover.hpp>
+#include <filesystem>
 #include <iostream>
 #include <numeric>
 #include <string>
@@ -20,6 +22,15 @@ struct Request {
   bool serial = false;
 };
 
+/// So that a long run does not find out at its end.
+std::string check_output(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
+  if (path.empty() || std::filesystem::is_directory(path))
+    return fmt::format("'{}' is no name for a file", path);
+  return access(folder.c_str(), W_OK) == 0 ? ""
+                                           : fmt::format("the folder of '{}' is missing or read-only", path);
+}
+
 void describe(CLI::App& app, Request& request) {
   app.option_defaults()->always_capture_default();
   app.add_option("--ages", request.model.ages, "Age classes")->transform(examples::whole_number(1, 1000));
@@ -28,7 +39,9 @@ void describe(CLI::App& app, Request& request) {
       ->transform(examples::whole_number(1, 100'000));
   app.add_option("--pause", request.pause_ms, "Milliseconds that each step of a cohort sleeps")
       ->transform(examples::whole_number(0, 60'000));
-  app.add_option("-o,--output", request.output, "Gets a row for each step and age class")->type_name("FILE");
+  app.add_option("-o,--output", request.output, "Gets a row for each step and age class")
+      ->type_name("FILE")
+      ->check(check_output);
   app.add_flag("--serial", request.serial, "Use a plain loop instead of tasks; the file is the same");
 }
 
