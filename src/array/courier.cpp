@@ -17,7 +17,10 @@ constexpr std::size_t most_under_way = std::size_t{16} << 20U;
 
 }  // namespace
 
-std::uint64_t next_ticket(std::uint64_t last) { return std::max<std::uint64_t>(last + 1, now().count()); }
+std::uint64_t next_ticket(const Port& port, std::uint64_t last) {
+  const std::uint64_t even = 2 * std::max<std::uint64_t>(last / 2 + 1, now().count());
+  return port.address().slot == Address::driver ? even + 1 : even;
+}
 
 std::string describe_lost(std::uint64_t chunk, const std::string& array, int process) {
   return fmt::format(
@@ -46,7 +49,7 @@ void Courier::add(const ArrayCore& array, const Site& site, const Transfer& tran
   Parcel& parcel = place->second;
   if (fresh) {
     parcel.process = site.process;
-    parcel.ticket = ticket_ = next_ticket(ticket_);
+    parcel.ticket = ticket_ = next_ticket(port_, ticket_);
     parcel.message = array_message(site.process, ArrayTopic::requests);
     parcel.message.body.put(parcel.ticket);
   }

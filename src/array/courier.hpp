@@ -68,7 +68,7 @@ class Courier {
 
 /// A ticket later than `last`. It follows the clock, so that the reply to a child process that was killed
 /// matches nothing that its successor asks.
-std::uint64_t next_ticket(std::uint64_t last);
+std::uint64_t next_ticket(const Port& port, std::uint64_t last);
 
 /// Tells the root that these chunks have been put.
 void send_news(Port& port, std::span<const ChunkId> chunks);

@@ -34,8 +34,8 @@ std::vector<ArrayPlan::Part> choose_parts(const Node& node, std::uint64_t chunks
 /// Has each part's process make its segment, and notes the names. Throws if one of them fails.
 void create_segments(Node& node, ArrayPlan& plan) {
   Port& port = node.port();
-  const std::scoped_lock lock(ArrayService::of(node)->port_mutex());
-  const std::uint64_t ticket = next_ticket(0);
+  const std::scoped_lock lock(ArrayService::port_mutex(node));
+  const std::uint64_t ticket = next_ticket(port, 0);
   std::map<int, ArrayPlan::Part*> awaited;
   // Backwards, so that the others are at work while the root makes its own.
   for (std::size_t index = plan.parts.size(); index-- > 0;) {
@@ -92,6 +92,7 @@ Handle make_array(Root& root, const ArrayShape& shape, Placement placement) {
   // Arrays that have just been let go give their memory back first.
   node.settle();
   plan.number = service.next_number();
+  service.note_driver();
   ArrayLedger& ledger = service.open_ledger(
       plan.id, std::make_unique<ArrayLedger>(root, plan.name(), shape.chunks, std::move(holders)));
   lock.unlock();

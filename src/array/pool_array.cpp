@@ -40,6 +40,16 @@ class Unflushed final : public TaskHook {
   std::map<std::uint64_t, Gets> gets;  ///< By array.
 };
 
+/// Keeps the task that is about to add to a sum from running again.
+void forbid_repeat(Port& port) {
+  if (port.frame() != nullptr) return port.frame()->forbid_repeat();
+  Node& node = port.node();
+  if (const ArrayService* service = ArrayService::of(node); service != nullptr && service->is_driver())
+    return;
+  // Some task has started this thread, and there is no telling which.
+  node.forbid_repeats();
+}
+
 constexpr ValueType pool_array_type{
     [](Reader& in) -> std::shared_ptr<const void> {
       return std::make_shared<PoolArray>(ArrayPlan::read(in), *in.values());
@@ -93,7 +103,7 @@ bool PoolArray::try_here(Port& port, const Transfer& transfer) {
   Node& node = port.node();
   const Site site = site_of(transfer.chunk);
   if (node.is_lost(site.process)) throw Error(describe_lost(transfer.chunk, name(), site.process));
-  if (is_accumulation(transfer.verb) && port.frame() != nullptr) port.frame()->forbid_repeat();
+  if (is_accumulation(transfer.verb)) forbid_repeat(port);
   if (ArrayService::of(node) == nullptr) return false;
   Segment* segment = segment_of(node, transfer.chunk % plan_.parts.size());
   if (segment == nullptr) return false;
@@ -130,12 +140,7 @@ void PoolArray::perform(std::span<const Transfer> transfers) {
   if (transfers.empty()) return;
   if (port.frame() != nullptr) return ask_owners(port, Unflushed::of(port).courier, transfers);
 
-  ArrayService* service = ArrayService::of(node);
-  if (service == nullptr) {
-    throw Error(
-        fmt::format("{} was used outside an isolated task's own thread. Use it on that thread.", name()));
-  }
-  const std::scoped_lock lock(service->port_mutex());
+  const std::scoped_lock lock(ArrayService::port_mutex(node));
   Courier courier(port);
   ask_owners(port, courier, transfers);
 }

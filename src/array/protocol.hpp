@@ -42,6 +42,17 @@ inline Message array_message(int process, ArrayTopic topic) {
   return message;
 }
 
+/// Whether a message on the channel `array` is one that its receiver answers.
+inline bool asks_for_transfers(const Message& message) {
+  return Reader(message.body.span()).get<ArrayTopic>() == ArrayTopic::requests;
+}
+
+/// A ticket is odd if it was drawn by a thread that runs no task. A child process needs that to pass the
+/// reply on, because its parent sends everything in the name of its worker.
+inline bool is_for_driver_port(const Message& reply) {
+  return Reader(reply.body.span()).get<std::uint64_t>() % 2 == 1;
+}
+
 /// Whether the root must be told of a put. It marks what it waits for in the segments that it can map. Of
 /// the others, which are `far`, it wants every chunk's first put.
 [[nodiscard]] constexpr bool is_news(Verb verb, Marks marks, bool far) noexcept {

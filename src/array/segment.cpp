@@ -106,9 +106,8 @@ Marks Segment::apply(std::uint64_t slot, const Transfer& transfer) {
 std::string describe_unusable(Marks marks, std::uint64_t chunk, const std::string& array) {
   if ((marks & mark::gone) != 0) {
     return fmt::format(
-        "{} was used after the driver had let go of it. Pass the handle to each task that uses it, instead "
-        "of "
-        "keeping it from an earlier task.",
+        "{} was used after the driver had let go of it. Pass the handle to each task that uses it, "
+        "instead of keeping it from an earlier task.",
         array);
   }
   return fmt::format("chunk {} of {} is half written, because a rank died while writing it. Put it again.",

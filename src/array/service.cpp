@@ -29,6 +29,12 @@ ArrayService* ArrayService::of(const Node& node) {
   return static_cast<ArrayService*>(node.service(Channel::array));
 }
 
+std::mutex& ArrayService::port_mutex(const Node& node) {
+  static std::mutex of_child_process;
+  ArrayService* service = of(node);
+  return service != nullptr ? service->port_mutex_ : of_child_process;
+}
+
 std::shared_ptr<Segment> ArrayService::segment(std::uint64_t array) const {
   const auto found = segments_.find(array);
   return found != segments_.end() ? found->second : nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -23,7 +24,11 @@ class ArrayService final : public Service {
   static ArrayService* of(const Node& node);
 
   /// Threads that run no task share the driver's port, and hold this while they wait on it.
-  [[nodiscard]] std::mutex& port_mutex() noexcept { return port_mutex_; }
+  [[nodiscard]] static std::mutex& port_mutex(const Node& node);
+
+  /// The driver's thread is the one that has made an array last.
+  void note_driver() noexcept { driver_ = thread_number(); }
+  [[nodiscard]] bool is_driver() const noexcept { return driver_ == thread_number(); }
 
   // These need the node's lock.
 
@@ -50,6 +55,7 @@ class ArrayService final : public Service {
   std::unordered_map<std::uint64_t, std::unique_ptr<ArrayLedger>> ledgers_;
   std::uint64_t arrays_made_ = 0;
   std::mutex port_mutex_;
+  std::atomic<std::uint64_t> driver_ = 0;
 };
 
 /// Whether another process than this one has the same host name.

@@ -9,6 +9,7 @@
 #include <future>
 #include <iostream>
 
+#include "array/protocol.hpp"
 #include "isolate/link.hpp"
 #include "runtime/node.hpp"
 #include "runtime/worker.hpp"
@@ -79,6 +80,7 @@ class ChildSide final : public Uplink {
       const Lock lock(mutex_);
       return fetched_.set_value(in.remaining() > 0 ? std::optional(in.blob().keep()) : std::nullopt);
     }
+    if (message.channel == Channel::array && is_for_driver_port(message)) message.to.slot = Address::driver;
     const Lock lock = node_->lock();
     if (message.channel == Channel::control) return node_->announce_loss(in.get<int>());
     node_->accept(std::move(message));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include "array/protocol.hpp"
 #include "runtime/records.hpp"
 #include "runtime/value.hpp"
 #include "wire/registry.hpp"
@@ -35,6 +36,7 @@ ChildWorker::ChildWorker(Node& node, int slot, WorkerSetup placement,
 ChildWorker::~ChildWorker() {
   Lock lock = node_.lock();
   closing_ = true;
+  answered_.ring();
   child_->link.close();
   lock.unlock();
   for (const Nanos limit = now() + time_to_close; !closed_.has_rung() && now() < limit;)
@@ -65,6 +67,7 @@ void ChildWorker::supervise() {
     // It may have closed its socket and lived. One that is dying already keeps its own cause.
     if (const Lock lock = node_.lock(); !closing_) child_->process.kill();
     const std::string how = child_->process.await_end();
+    await_transfers();
     const Lock lock = node_.lock();
     if (closing_) return closed_.ring();
     try {
@@ -73,6 +76,15 @@ void ChildWorker::supervise() {
       node_.abort(error.what());
     }
   }
+}
+
+/// A dead child's write must land before its death is known, or it could undo what is written after that.
+void ChildWorker::await_transfers() {
+  node_.wait(answered_, [this] {
+    const Lock lock = node_.lock();
+    std::erase_if(asked_, [this](int process) { return node_.is_lost(process); });
+    return asked_.empty() || closing_;
+  });
 }
 
 void ChildWorker::report_crash(const std::string& how) {
@@ -102,6 +114,7 @@ void ChildWorker::pass_on(Message&& message) {
   stillborn_ = 0;
   if (message.channel != Channel::values) {
     message.from = setup_.address;
+    if (message.channel == Channel::array && asks_for_transfers(message)) asked_.insert(message.to.process);
     node_.send(std::move(message));
     node_.pump();
     return;
@@ -116,6 +129,7 @@ void ChildWorker::pass_on(Message&& message) {
 }
 
 void ChildWorker::receive(Message& message) {
+  if (message.channel == Channel::array && asked_.extract(message.from.process)) answered_.ring();
   if (message.channel != Channel::control) {
     if (!awaits_reset_) child_->link.send(std::move(message));
   } else if (message.body.empty()) {
@@ -148,6 +162,7 @@ void ChildWorker::released(std::uint64_t value) {
 }
 
 void ChildWorker::lost(int process) {
+  answered_.ring();
   Message message{.channel = Channel::control};
   message.body.put(process);
   child_->link.send(std::move(message));

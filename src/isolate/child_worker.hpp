@@ -35,6 +35,7 @@ class ChildWorker final : public Service {
 
   void supervise();
   void pass_on(Message&& message);
+  void await_transfers();
 
   // These need the node's lock.
   void start_child();
@@ -53,7 +54,9 @@ class ChildWorker final : public Service {
   bool closing_ = false;
   int stillborn_ = 0;  ///< Children in a row that died without a task and without a word.
   std::map<scheduler::AttemptId, Nanos> stops_;  ///< When each was asked to stop.
+  std::multiset<int> asked_;  ///< The owner's process, for each unanswered request to an array.
 
+  Bell answered_;
   Bell closed_;
   std::optional<Thread> thread_;
 };

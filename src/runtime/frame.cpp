@@ -79,15 +79,19 @@ void Frame::report_effect() {
   worker_.outbox_.body.put<std::uint64_t>(first + item());
 }
 
-void Frame::forbid_repeat() {
-  note_effect();
-  if (std::exchange(unrepeatable_item_, item()) == item()) return;
-  Lock lock(worker_.mutex_);
+bool Frame::report_unrepeatable() {
+  const std::uint32_t running = item();
+  if (std::exchange(unrepeatable_item_, running) == running) return false;
   if (count > 0) ship_finished();
   limit_.store(0, std::memory_order_relaxed);
   put_record(worker_.outbox_, Record::unrepeatable, order_.attempt);
-  worker_.outbox_.body.put<std::uint64_t>(first + item());
-  lock.unlock();
+  worker_.outbox_.body.put<std::uint64_t>(first + running);
+  return true;
+}
+
+void Frame::forbid_repeat() {
+  note_effect();
+  if (const Lock lock(worker_.mutex_); !report_unrepeatable()) return;
   worker_.flush();
 }
 

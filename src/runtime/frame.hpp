@@ -86,6 +86,8 @@ class Frame final : public Slice {
 
   // These need the worker's mutex, and write to its outbox.
   [[nodiscard]] bool has_items_left() const noexcept { return count > 0 && shipped_ + 1 < end_; }
+  /// Returns false if that has been done for the running item.
+  bool report_unrepeatable();
   void give_back_unstarted();
   void ship_finished();
   void put_results(std::uint32_t until);

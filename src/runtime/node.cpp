@@ -172,6 +172,12 @@ void Node::post(Message&& message) {
   settle();
 }
 
+void Node::forbid_repeats() {
+  const Lock held = lock();
+  for (const auto& worker : workers_) worker->forbid_repeat();
+  settle();
+}
+
 void Node::abort(std::string_view reason, int status) noexcept {
   report(network_ ? fmt::format("{} (rank {} on {})", reason, process_, roster_.processes()[process_].host)
                   : std::string(reason));

@@ -107,6 +107,8 @@ class Node {
 
   /// Sends a message and settles.
   void post(Message&& message);
+  /// Tells the root that no task which is running in this process may run again.
+  void forbid_repeats();
   /// Asks the service thread to look in soon.
   void attend() noexcept;
   /// Polls and sleeps until `bell` rings, which gives true, or the clock reaches `deadline`.

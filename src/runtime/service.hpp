@@ -39,6 +39,9 @@ class Service {
   /// On the root, without the node's lock: a run is over, or is about to be ended by force.
   virtual void end_run() {}
 
+  /// For a worker: the task that it runs must not run again.
+  virtual void forbid_repeat() {}
+
   /// A process has died. Messages to it are dropped from now on.
   virtual void lost(int /*process*/) {}
 

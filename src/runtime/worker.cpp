@@ -274,6 +274,11 @@ Nanos Worker::tick(Nanos time) {
   return watching ? time + 1ms : never;
 }
 
+void Worker::forbid_repeat() {
+  if (const Lock lock(mutex_); top_ == nullptr || !top_->report_unrepeatable()) return;
+  before_send();
+}
+
 void Worker::released(std::uint64_t value) {
   if (locals_.release(value)) bell_.ring();
 }

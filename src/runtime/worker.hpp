@@ -38,6 +38,7 @@ class Worker final : public Service, public Port {
   /// Ships finished results, and gives back what a slow task would trap.
   Nanos tick(Nanos time) override;
   void released(std::uint64_t value) override;
+  void forbid_repeat() override;
   void lost(int /*process*/) override { wake(); }
 
  private:

@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 #include <complex>
+#include <csignal>
 
 #include "farm/farm.hpp"
 
@@ -12,6 +13,8 @@ using drover::ArrayOptions;
 using drover::Op;
 using testing::Each;
 using Longs = std::vector<long>;
+
+const Config isolated{.threads = 2, .isolate = true};
 
 int last_rank(Pool& pool) { return pool.worker(pool.workers() - 1).rank; }
 
@@ -182,6 +185,31 @@ TEST(Array, WaitingForAChunkThatNobodyPutsIsADeadlockAndAnAccumulateIsNoPut) {
   });
 }
 
+TEST(Array, AChunkThatTheDriverOrACallbackMayYetPutIsNoDeadlock) {
+  drive([](Pool& pool) {
+    const auto a = pool.array<long>(2, 1, {.spread = true});
+    const auto first = pool.submit({.after = {a.chunk(0)}}, first_of, 0L, a);
+    const auto second = pool.submit({.after = {a.chunk(1)}}, first_of, 1L, a);
+    first.on_done([&](auto&) { put_index(1, a); });
+    EXPECT_FALSE(second.wait_for(20ms));
+    put_index(0, a);
+    EXPECT_EQ(second.get(), 1);
+  });
+}
+
+TEST(Array, AChunkThatIsStillAwaitedWhenTheDriverReturnsFailsTheRun) {
+  testing::internal::CaptureStderr();
+  const int status = drover::run([](Pool& pool) {
+    const auto a = pool.array<long>(2, 1, {.spread = true});
+    pool.submit({.name = "reader", .after = {a.chunk(1)}}, first_of, 1L, a);
+  });
+  const std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(status, 1);
+  if (drover::is_root()) {
+    EXPECT_THAT(printed, HasSubstr("\"reader\" waits for chunk 1 of array 1"));
+  }
+}
+
 TEST(Array, ATaskThatHasAccumulatedIsNotRetriedButOneThatHasPutIs) {
   drive([](Pool& pool) {
     const auto a = pool.array<long>(2, 1, {.spread = true});
@@ -210,18 +238,59 @@ TEST(Array, AccessCompletesWhileEveryOtherWorkerIsBusy) {
   });
 }
 
-TEST(Array, ATasksOwnThreadsMayUseIt) {
-  drive([](Pool& pool) {
-    const auto a = pool.array<long>(2, 1, {.spread = true});
-    const auto add_twice = [](const Array<long>& b) {
-      const auto add = [&] {
-        for (const long i : numbers(10)) b.accumulate(i % 2, Longs{1});
+TEST(Array, ATasksOwnThreadsMayUseItAndTheirSumsAreNotRepeated) {
+  for (const Config& config : {Config{}, isolated}) {
+    drive(config, [](Pool& pool) {
+      const auto a = pool.array<long>(2, 1, {.spread = true});
+      const auto add_and_fail = [](const Array<long>& b) {
+        const auto add = [&] {
+          for (const long i : numbers(10)) b.accumulate(i % 2, Longs{1});
+        };
+        const std::jthread first(add);
+        const std::jthread second(add);
+        for (const long i : numbers(10)) first_of(i % 2, b);
+        throw std::runtime_error("bad luck");
       };
-      const std::jthread first(add);
-      const std::jthread second(add);
+      for (int id = 0; id < pool.workers(); ++id) {
+        EXPECT_THAT(pool.submit({.retries = 1, .worker = id}, add_and_fail, a).error().what(),
+                    HasSubstr("count twice"));
+      }
+      EXPECT_EQ(first_of(1, a), 10L * pool.workers());
+    });
+  }
+}
+
+TEST(Array, TheDriversSumDoesNotKeepARunningTaskFromItsRetry) {
+  drive([](Pool& pool) {
+    const auto a = pool.array<long>(2, 1);
+    const auto flaky = [](const Array<long>& b) {
+      put_index(0, b);
+      while (!b.written(1)) std::this_thread::sleep_for(1ms);
+      if (this_task::attempt() == 1) throw std::runtime_error("bad luck");
     };
-    pool.everywhere(add_twice, a);
-    EXPECT_EQ(first_of(1, a), 10L * pool.workers());
+    const auto task = pool.submit({.retries = 1, .worker = 0}, flaky, a);
+    while (!a.written(0)) std::this_thread::sleep_for(1ms);
+    a.accumulate(1, Longs{1});
+    EXPECT_TRUE(task.ok());
+  });
+}
+
+TEST(Array, AThreadFlushesAndForgetsOnlyItsOwnGets) {
+  drive([](Pool& pool) {
+    const auto a = pool.array<long>(1, 1, {.fill = 5});
+    Longs mine{0};
+    Longs abandoned{0};
+    a.get_async(0, mine);
+    std::jthread([&] { a.get_async(0, abandoned); }).join();
+    std::jthread([&] {
+      error_of([&] {
+        const auto epoch = a.epoch();
+        put_index(1, a);
+      });
+    }).join();
+    a.flush();
+    EXPECT_EQ(mine[0], 5);
+    EXPECT_EQ(abandoned[0], 0);
   });
 }
 
@@ -291,6 +360,88 @@ TEST(Array, ASaveLoadsInAnyLayoutAndItsChunksCountAsPut) {
   });
 }
 
+TEST(IsolatedArray, AChildPutsGetsAddsViewsAndReleases) {
+  drive(isolated, [](Pool& pool) {
+    const auto use = [](const Array<long>& a) {
+      const long own = this_task::worker().id + 1;
+      const auto child = this_task::submit({.after = {a.chunk(own)}}, first_of, own, a);
+      a.accumulate(0, Longs(a.chunk_size(), 1));
+      a.put_async(own, Longs(a.chunk_size(), own));
+      Longs seen(a.chunk_size());
+      a.get_async(own, seen);
+      a.flush();
+      return a.written(own) && seen == Longs(a.chunk_size(), own) && child.get() == own;
+    };
+    for (const auto& layout : layouts(pool)) {
+      const auto a = pool.array<long>(pool.workers() + 1, 20'000, layout);
+      EXPECT_THAT(pool.everywhere(use, a), Each(true));
+      EXPECT_EQ(a.get(0), Longs(20'000, pool.workers()));
+    }
+    const auto a = pool.array<long>(1, 1);
+    pool.submit(
+            {.worker = 0}, [](const Array<long>& b) { b.view()[0] = 9; }, a)
+        .get();
+    EXPECT_EQ(first_of(0, a), 9);
+  });
+}
+
+/// Writes chunk 0 again and again, and is killed at some point in that.
+void write_until_killed(const Array<long>& a, long microseconds) {
+  std::thread([microseconds] {
+    std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
+    std::raise(SIGKILL);
+  }).detach();
+  for (long value = 1;; ++value) a.put_async(0, Longs(a.chunk_size(), value));
+}
+
+TEST(IsolatedArray, AKilledChildLeavesNoChunkTornOrLockedAndNoWriteUnderWay) {
+  drive(isolated, [](Pool& pool) {
+    constexpr std::size_t size = 100'000;
+    const int worker = pool.workers() - 1;
+    for (const auto& layout : layouts(pool)) {
+      const auto a = pool.array<long>(1, size, layout);
+      for (const long microseconds : {300, 1100, 2900, 7000, 17'000}) {
+        const auto killed = pool.submit({.worker = worker}, write_until_killed, a, microseconds);
+        EXPECT_EQ(killed.error().kind(), Failure::crash);
+        const Longs left = a.get(0);
+        EXPECT_TRUE(left == Longs(size, left.front()));
+        // This read follows the path that the dead child's writes took.
+        EXPECT_EQ(pool.submit({.worker = worker}, first_of, 0L, a).get(), left.front());
+        put_index(0, a);
+      }
+    }
+  });
+}
+
+TEST(IsolatedArray, ATaskThatHasAddedIsNotRunAgainHoweverItEnds) {
+  drive(isolated, [](Pool& pool) {
+    const auto add_and_die = [](const Array<long>& a) {
+      return a.accumulate(0, Longs{1}), std::raise(SIGKILL);
+    };
+    const auto add_and_hang = [](const Array<long>& a) {
+      for (a.accumulate(1, Longs{1});;) std::this_thread::sleep_for(1s);
+    };
+    const auto delegate_and_die = [](const Array<long>& a) {
+      this_task::submit([](const Array<long>& b) { b.accumulate(2, Longs{1}); }, a).get();
+      std::raise(SIGKILL);
+    };
+    const auto item = [](long i, const Array<long>& a) {
+      a.accumulate(3, Longs{1});
+      return i == 57 ? std::raise(SIGKILL) : 0;
+    };
+    const auto a = pool.array<long>(4, 1, {.spread = true});
+    EXPECT_THAT(pool.submit({.retries = 2}, add_and_die, a).error().what(),
+                AllOf(HasSubstr("SIGKILL"), HasSubstr("count twice")));
+    // On a slow machine, an attempt may time out before it has added.
+    EXPECT_THAT(pool.submit({.retries = 100, .timeout = 100ms}, add_and_hang, a).error().what(),
+                HasSubstr("count twice"));
+    EXPECT_THAT(pool.submit({.retries = 2}, delegate_and_die, a).error().what(), HasSubstr("count twice"));
+    for (const auto& outcome : pool.map_completed({.retries = 2}, item, numbers(100), a))
+      EXPECT_EQ(outcome.ok(), outcome.index() != 57);
+    EXPECT_THAT(pool.map(first_of, numbers(4), a).collect(), ElementsAre(1, 1, 1, 100));
+  });
+}
+
 long shared_segments() {
   std::ifstream maps("/proc/self/maps");
   long count = 0;
@@ -299,7 +450,7 @@ long shared_segments() {
 }
 
 TEST(Array, RanksOfOneHostShareItsMemoryUntilTheLastHandleGoes) {
-  drive([](Pool& pool) {
+  drive({.isolate = false}, [](Pool& pool) {
     auto a = pool.array<long>(8, 1, {.spread = true});
     pool.everywhere(first_of, 0L, a);
     for (int id = 0; id < pool.workers(); ++id) {

@@ -144,9 +144,16 @@ class Cohorts(unittest.TestCase):
     def test_it_equals_the_serial_loop_bit_for_bit_on_any_workers(self):
         serial = self.simulate(5, 12, "--serial").tobytes()
         settings = [{"env": {"DROVER_THREADS": threads}} for threads in (1, 2, 7)]
-        for options in [*settings, {"ranks": 3}, {"ranks": 4, "two_hosts": True}]:
+        isolated = {"env": {"DROVER_ISOLATE": 1}}
+        for options in [*settings, isolated, {"ranks": 3, **isolated}, {"ranks": 4, "two_hosts": True}]:
             with self.subTest(**options):
                 self.assertEqual(self.simulate(5, 12, "--pause", 1, **options).tobytes(), serial)
+
+    @once
+    def test_an_output_that_cannot_be_written_is_refused_before_the_run(self):
+        for output, cause in [("nowhere/out.npy", "is missing"), (".", "no name for a file")]:
+            result = run("drover-cohorts", "--pause", 60_000, "-o", output, cwd=scratch(self))
+            self.assertIn(cause, result.check(2).stderr)
 
 
 class Knapsack(unittest.TestCase):
