@@ -1,16 +1,17 @@
 // How busy a versioned model keeps its workers across refinements, at staleness 1 and at staleness 0.
 // Run it without a launcher. The tasks sleep, so it needs few cores.
 
+#include <drover/drover.hpp>
+#include <drover/versioned.hpp>
+
 #include <fmt/core.h>
 
 #include <chrono>
-#include <drover/drover.hpp>
-#include <drover/versioned.hpp>
 #include <random>
 #include <thread>
 #include <variant>
 
-#include "report.hpp"
+#include "bench/report.hpp"
 
 namespace {
 

@@ -1,12 +1,13 @@
 // drover-online learns to classify Fashion-MNIST from a stream, with a model that grows as it learns.
 
+#include <drover/drover.hpp>
+#include <drover/versioned.hpp>
+
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstddef>
-#include <drover/drover.hpp>
-#include <drover/versioned.hpp>
 #include <filesystem>
 #include <iostream>
 #include <ranges>

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <drover/versioned_reindex.hpp>
+#include <drover/versioned_types.hpp>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <drover/versioned_reindex.hpp>
-#include <drover/versioned_types.hpp>
 #include <vector>
 
 #include "common/fashion_mnist.hpp"

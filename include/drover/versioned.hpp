@@ -1,8 +1,5 @@
 #pragma once
 
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
 #include <drover/detail/versioned_inbox.hpp>
 #include <drover/detail/versioned_ledger.hpp>
 #include <drover/detail/versioned_tasks.hpp>
@@ -10,6 +7,10 @@
 #include <drover/versioned_batches.hpp>
 #include <drover/versioned_reindex.hpp>
 #include <drover/versioned_types.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <optional>

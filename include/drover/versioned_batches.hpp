@@ -1,7 +1,8 @@
 #pragma once
 
-#include <cstddef>
 #include <drover/error.hpp>
+
+#include <cstddef>
 #include <iterator>
 #include <optional>
 #include <ranges>

@@ -1,8 +1,9 @@
+#include <drover/error.hpp>
+#include <drover/versioned_reindex.hpp>
+
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <drover/error.hpp>
-#include <drover/versioned_reindex.hpp>
 
 namespace drover {
 

@@ -1,3 +1,6 @@
+#include <drover/drover.hpp>
+#include <drover/versioned.hpp>
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -6,10 +9,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <drover/drover.hpp>
-#include <drover/versioned.hpp>
 #include <functional>
 #include <map>
+#include <optional>
 #include <random>
 #include <ranges>
 #include <stdexcept>
@@ -105,9 +107,9 @@ TEST(Versioned, BatchesAndFixedTasksFollowTheRoundRobinTrace) {
 TEST(Versioned, ATaskSeesWhatWasPublishedWhenItWasSubmittedHoweverLateItStarts) {
   drive([](Pool& pool) {
     Sums sums(pool, {0}, add);
-    const auto gate = pool.submit([] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
+    const drover::Array<int> gate = pool.array<int>(1, 1);
     std::vector<drover::Future<Numbers>> seen;
-    const auto watch = [&] { seen.push_back(sums.submit_fixed({.after = {gate}}, look)); };
+    const auto watch = [&] { seen.push_back(sums.submit_fixed({.after = {gate.chunk(0)}}, look)); };
     sums.submit(ones, 1);
     sums.merge_all();
     watch();
@@ -118,6 +120,7 @@ TEST(Versioned, ATaskSeesWhatWasPublishedWhenItWasSubmittedHoweverLateItStarts) 
     EXPECT_THAT(sums.published(), ElementsAre(1));
     sums.refine(grow);
     watch();
+    gate.put(0, std::vector{1});
     EXPECT_THAT((std::vector{seen[0].get(), seen[1].get(), seen[2].get()}),
                 ElementsAre(Numbers{0}, Numbers{1}, Numbers{2, 0}));
     EXPECT_EQ(sums.version(), 1);
@@ -317,13 +320,16 @@ TEST(Versioned, ACallbacksExceptionLosesNoUpdate) {
 
 TEST(Versioned, LeavingEarlyCancelsTheBatches) {
   drive([](Pool& pool) {
-    Sums sums(pool, {0}, add);
+    std::optional<Sums> sums(std::in_place, pool, Numbers{0}, add);
     const auto endless = [](const Numbers& model, int /*batch*/) {
       while (!drover::this_task::stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       return model;
     };
-    for (int batch = 0; batch < 3; ++batch) sums.submit(endless, batch);
-    EXPECT_EQ(pool.outstanding(), 3);
+    sums->submit({.worker = 0}, endless, 0);
+    const auto queued = sums->submit({.worker = 0}, endless, 1);
+    EXPECT_EQ(pool.outstanding(), 2);
+    sums.reset();
+    EXPECT_TRUE(queued.cancel()) << "it started, after all";
   });
 }
 

@@ -35,6 +35,16 @@ class Online(unittest.TestCase):
             self.assertEqual(run(ONLINE, *args, ranks=ranks, env={"DROVER_THREADS": 2}).check().stdout, alone.stdout)
 
     @once
+    def test_a_deterministic_run_resumes_from_its_journal(self):
+        args = ("--deterministic", "--passes", 1, "--prototypes", 4)
+        journal = scratch(self) / "journal"
+        first = run(ONLINE, *args, env={"DROVER_JOURNAL": journal, "DROVER_ISOLATE": 1}).check()
+        size = journal.stat().st_size
+        self.assertGreater(size, 1_000_000)
+        self.assertEqual(run(ONLINE, *args, env={"DROVER_JOURNAL": journal}).check().stdout, first.stdout)
+        self.assertEqual(journal.stat().st_size, size)  # No batch ran again.
+
+    @once
     def test_at_staleness_zero_every_update_is_current(self):
         figures = figures_of(run(ONLINE, "--max-staleness", 0, "--passes", 1, "--prototypes", 2).check())
         self.assertEqual((figures["refinements"], figures["prototypes"], figures["stale updates"]), (7, 20, 0))

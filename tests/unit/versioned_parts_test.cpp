@@ -1,13 +1,14 @@
+#include <drover/detail/versioned_ledger.hpp>
+#include <drover/error.hpp>
+#include <drover/versioned_batches.hpp>
+#include <drover/versioned_reindex.hpp>
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <drover/detail/versioned_ledger.hpp>
-#include <drover/error.hpp>
-#include <drover/versioned_batches.hpp>
-#include <drover/versioned_reindex.hpp>
 #include <map>
 #include <random>
 #include <ranges>

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <drover/detail/versioned_ledger.hpp>
 #include <drover/future.hpp>
+
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <utility>
@@ -29,7 +30,9 @@ class Inbox {
 
   ~Inbox() {
     try {
-      for (const auto& entry : waiting_) entry.second.result.cancel();
+      // Latest first, or a worker that one cancel frees would start a batch that is next in line.
+      for (auto entry = waiting_.rbegin(); entry != waiting_.rend(); ++entry) entry->second.result.cancel();
+      if (current_) current_->result.cancel();
     } catch (...) {  // The pool has ended or stopped, and has cancelled them itself.
     }
   }

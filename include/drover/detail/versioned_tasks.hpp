@@ -2,11 +2,12 @@
 
 // What a versioned model sends to the workers.
 
-#include <concepts>
-#include <cstddef>
 #include <drover/callable.hpp>
 #include <drover/detail/versioned_ledger.hpp>
 #include <drover/shared.hpp>
+
+#include <concepts>
+#include <cstddef>
 #include <memory>
 #include <mutex>
 #include <optional>

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
-
 #include <drover/detail/versioned_ledger.hpp>
 #include <drover/error.hpp>
+
+#include <fmt/core.h>
 
 namespace drover::detail::versioned {
 namespace {
