@@ -35,10 +35,13 @@ bool Node::poll(Nanos time) {
   if (!can_poll()) return false;
   // MPI does not tell how far a transfer has come. Allow it the time of a slow link, and after that
   // assume that the other side is not listening.
-  constexpr Nanos per_byte = 2ns;
+  constexpr Nanos per_byte = 8ns;
   const std::size_t bytes = network_->bytes_in_flight();
-  if (std::exchange(bytes_in_flight_, bytes) != bytes) {
-    transfer_until_.store(time + per_byte * static_cast<std::int64_t>(bytes), std::memory_order_relaxed);
+  if (const std::size_t before = std::exchange(bytes_in_flight_, bytes); before != bytes) {
+    // An answer follows once the other side has drained its socket and copied the bytes.
+    const Nanos for_answer = std::min(Nanos(before), tick_period);
+    transfer_until_.store(now() + for_answer + per_byte * static_cast<std::int64_t>(bytes),
+                          std::memory_order_relaxed);
   }
   return arrived || time < transfer_until_.load(std::memory_order_relaxed);
 }
@@ -138,6 +141,7 @@ Nanos Node::tick(Nanos time) {
   // Under traffic it keeps ticking, which spares every message the system call that would wake it.
   if (std::exchange(traffic_at_tick_, traffic_) != traffic_) next = std::min(next, time + tick_period);
   if (!watches) return next;
+  if (spinning_ > 0) return std::min(next, time + tick_period);
   if (time < transfer_until_.load()) return time;
   // Quick while other ranks are asking this one for things, and otherwise in no hurry.
   const Nanos since_served = time - last_served_;
