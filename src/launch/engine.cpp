@@ -79,7 +79,7 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
 void Engine::add_workers(const Config& settings, const std::shared_ptr<const ForkHelper>& helper) {
   const WorkerSetup placement{.workers = node_->roster().processes()[node_->process()].workers,
                               .nice = settings.nice.value_or(0),
-                              .launched = node_->network() != nullptr};
+                              .launched = node_->network() != nullptr && !started_by_srun()};
   for (int slot = 0; slot < placement.workers; ++slot) {
     if (helper) {
       node_->add_worker(std::make_unique<ChildWorker>(*node_, slot, placement, helper));

@@ -32,10 +32,18 @@ std::optional<Launch> find_launch() {
   }
   // A batch script has SLURM_PROCID too, but only the tasks of a step have the step's size.
   if (const auto size = variable("SLURM_STEP_NUM_TASKS")) {
+    // A lone task needs no MPI, and Open MPI aborts in a step that was not given PMIx.
+    if (size == 1 && !variable("PMIX_RANK")) return std::nullopt;
     return Launch{"srun", variable("SLURM_PROCID").value_or(0), size};
   }
   if (const auto rank = variable("PMIX_RANK")) return Launch{"a PMIx launcher", *rank, std::nullopt};
   return std::nullopt;
+}
+
+bool started_by_srun() {
+  // Inside a Slurm job, mpirun starts its own daemons as a step, and its ranks inherit their variables.
+  return variable("SLURM_STEP_NUM_TASKS") && !variable("OMPI_COMM_WORLD_SIZE") &&
+         !variable("MPI_LOCALNRANKS");
 }
 
 }  // namespace drover::detail

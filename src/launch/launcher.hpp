@@ -18,6 +18,10 @@ struct Launch {
 /// Nothing if the process was started directly, as a batch script's commands are.
 std::optional<Launch> find_launch();
 
+/// Whether srun started this process itself. Its binding is then all that was allocated to it, whereas
+/// mpirun's is only a default.
+bool started_by_srun();
+
 /// Whether this process has initialised MPI, after which it must not fork.
 bool mpi_has_started();
 
