@@ -14,9 +14,14 @@ namespace {
 
 /// Slurm before 23.02 tells the time left only through squeue: as M:SS, H:MM:SS or D-HH:MM:SS, or as a word.
 std::optional<Seconds> time_left_by_squeue() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> squeue(
-      popen("timeout 10 squeue --noheader --format=%L --jobs=\"$SLURM_JOB_ID\" 2>/dev/null </dev/null", "re"),
-      pclose);
+  // The user's SQUEUE_ variables are filters that could hide the job. One job of an array has the array's own
+  // id, for which squeue lists them all.
+  constexpr const char* command =
+      "unset SQUEUE_ACCOUNT SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_STATES SQUEUE_USERS "
+      "SQUEUE_LICENSES; "
+      "timeout 10 squeue --noheader --format='%A %L' --jobs=\"$SLURM_JOB_ID\" 2>/dev/null </dev/null | "
+      "awk '$1 == ENVIRON[\"SLURM_JOB_ID\"] { print $2 }'";
+  const std::unique_ptr<FILE, int (*)(FILE*)> squeue(popen(command, "re"), pclose);
   std::array<char, 64> line{};
   if (!squeue || std::fgets(line.data(), line.size(), squeue.get()) == nullptr) return std::nullopt;
   const std::string text = line.data();
