@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace drover::cli {
 
-Agenda::Agenda(const Options& options) : resume_(options.resume), jobs_(options, options.halt.percent) {
+Agenda::Agenda(const Options& options) : resume_(options.resume), jobs_(options) {
   if (options.joblog.empty()) return;
   const std::string path = joblog_path(options.joblog);
   std::function<void(Record&&)> take;
@@ -16,23 +18,41 @@ Agenda::Agenda(const Options& options) : resume_(options.resume), jobs_(options,
     read_joblog(path, take);
   }
   history_.seal();
+  if (resume_ != Resume::no) skippable_ = resume_ == Resume::failed ? history_.successes() : history_.size();
 }
 
 Read Agenda::next(Item& item) {
   for (int step = 0; step < 10'000; ++step) {
     const Read read = jobs_.next(item.job);
     starved_ = read == Read::waiting;
+    ended_ = read == Read::end;
     if (read != Read::item) return read;
-    item.logged_as = item.job.number;
-    if (history_.size() == 0) return read;
-
-    const History::Match match = history_.claim(job_key(item.job.command, item.job.mark), item.job.number);
-    item.logged_as = match.number;
-    if (!match.known || resume_ == Resume::no || (match.failure != nullptr && resume_ == Resume::failed))
+    if (!is_done(item)) {
+      ++given_;
       return read;
-    match.failure != nullptr ? summary_.add_failure(*match.failure) : summary_.add_successes(1);
+    }
+    ++skipped_;
   }
   return Read::waiting;
+}
+
+bool Agenda::is_done(Item& item) {
+  item.logged_as = item.job.number;
+  if (history_.size() == 0) return false;
+  const History::Match match = history_.claim(job_key(item.job.command, item.job.mark), item.job.number);
+  item.logged_as = match.number;
+  if (!match.known || resume_ == Resume::no || (match.failure != nullptr && resume_ == Resume::failed))
+    return false;
+  match.failure != nullptr ? summary_.add_failure(*match.failure) : summary_.add_successes(1);
+  return true;
+}
+
+std::optional<std::uint64_t> Agenda::expected(std::optional<std::uint64_t> total) const {
+  if (ended_) return given_;
+  if (!total) return std::nullopt;
+  // Every record is taken to be of a job in the input, until that cannot be so.
+  if (*total >= given_ + skippable_) return *total - skippable_;
+  return std::max(*total, given_ + skipped_) - skipped_;
 }
 
 void Agenda::record(const Record& record) {

@@ -28,17 +28,29 @@ class Agenda {
   [[nodiscard]] bool starved() const { return starved_; }
   void record(const Record& record);
 
-  [[nodiscard]] Jobs& jobs() { return jobs_; }
+  /// How many jobs `next` will have given in the end, if the input has `total`. Before the end, that is a
+  /// guess for a run that resumes.
+  [[nodiscard]] std::optional<std::uint64_t> expected(std::optional<std::uint64_t> total) const;
+
+  [[nodiscard]] const Jobs& jobs() const { return jobs_; }
   /// Includes the jobs that were skipped.
   [[nodiscard]] const Summary& summary() const { return summary_; }
 
  private:
+  /// Sets the number to log it under, and counts it if it is done.
+  bool is_done(Item& item);
+
   Resume resume_;
   Jobs jobs_;
   History history_;
   std::optional<Joblog> joblog_;
   Summary summary_;
   bool starved_ = false;
+  bool ended_ = false;
+  std::uint64_t given_ = 0;
+  std::uint64_t skipped_ = 0;
+  /// The records that would make a job be skipped.
+  std::uint64_t skippable_ = 0;
 };
 
 }  // namespace drover::cli

@@ -6,9 +6,9 @@ _drover_offer() {
 
 _drover_run() {
   local with_value='--arg-file --colsep --cores --deadline --delay --gpus --halt --header --joblog --jobs
-    --results --retries --timeout --workdir'
-  local without_value='--csv --dry-run --help --keep-order --line-buffer --link --null --resume
-    --resume-failed --tag --ungroup --version'
+    --results --retries --timeout --trace --workdir'
+  local without_value='--bar --csv --dry-run --eta --help --keep-order --line-buffer --link --null
+    --progress --resume --resume-failed --tag --ungroup --version'
   local at word
   for ((at = 2; at < COMP_CWORD; at++)); do
     word=${COMP_WORDS[at]}
@@ -33,11 +33,13 @@ _drover_run() {
 _drover() {
   COMPREPLY=()
   if ((COMP_CWORD == 1)); then
-    _drover_offer -W 'run status topology --help --version'
+    _drover_offer -W 'run status report topology --help --version'
   elif [[ ${COMP_WORDS[1]} == run ]]; then
     _drover_run
   elif [[ ${COMP_WORDS[1]} == status && ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
     _drover_offer -W '--json --help'
+  elif [[ ${COMP_WORDS[1]} == report && ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
+    _drover_offer -W '-o --help'
   fi
 }
 

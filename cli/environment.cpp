@@ -34,7 +34,10 @@ bool is_launcher_variable(std::string_view name) {
 
 std::vector<std::string> job_environment(bool launched) {
   std::vector<std::string> kept;
-  if (launched && !variable("SLURM_JOB_ID").empty()) {
+  // We are not launched as a step's only task, nor from the shell of `srun --pty`, but a job would think it
+  // was.
+  const bool within_launch = launched || !variable("SLURM_STEP_ID").empty();
+  if (within_launch && !variable("SLURM_JOB_ID").empty()) {
     // A job's own mpirun would ask Slurm for a step, and wait for ever for the cores that our step holds.
     kept = {"HYDRA_RMK=user",      "HYDRA_BOOTSTRAP=fork", "OMPI_MCA_ras=^slurm",
             "OMPI_MCA_plm=^slurm", "PRTE_MCA_ras=^slurm",  "PRTE_MCA_plm=^slurm"};
@@ -44,7 +47,9 @@ std::vector<std::string> job_environment(bool launched) {
     const std::string_view text = *entry;
     const std::string name(text.substr(0, text.find('=')));
     const auto replaces = [&](const std::string& each) { return each.starts_with(name + '='); };
-    if (!launched || (!is_launcher_variable(name) && std::ranges::none_of(ours, replaces)))
+    // These two are about our run. Jobs that use the library would all write that one trace.
+    if (name == "DROVER_TRACE" || name == "DROVER_PROGRESS") continue;
+    if (!within_launch || (!is_launcher_variable(name) && std::ranges::none_of(ours, replaces)))
       kept.emplace_back(text);
   }
   return kept;

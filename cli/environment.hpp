@@ -10,7 +10,7 @@ namespace drover::cli {
 /// would try to join that job.
 bool is_launcher_variable(std::string_view name);
 
-/// This process's variables as NAME=VALUE; if it was `launched`, without the launcher's.
+/// This process's variables as NAME=VALUE, without those of a launcher and those that are about this run.
 std::vector<std::string> job_environment(bool launched);
 
 /// Whether NAME=VALUE is a function from bash's `export -f`.

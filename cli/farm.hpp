@@ -9,9 +9,11 @@
 
 #include "cli/agenda.hpp"
 #include "cli/attempt.hpp"
+#include "cli/console.hpp"
 #include "cli/halt.hpp"
 #include "cli/output.hpp"
 #include "cli/roster.hpp"
+#include "cli/timeline.hpp"
 
 namespace drover::cli {
 
@@ -33,10 +35,10 @@ class Farm {
  private:
   struct Attempt {
     Agenda::Item item;
-    /// Attempts so far, and those that were lost with their worker.
-    unsigned made = 0;
+    /// Of the latest attempt, whose number is the count so far.
+    Timeline::Place place;
+    /// Attempts that were lost with their worker.
     unsigned lost = 0;
-    std::size_t slot = 0;
     Future<Ending> future;
   };
 
@@ -50,13 +52,22 @@ class Farm {
   void start(Attempt attempt, std::size_t slot, Clock::time_point now);
   void pause(std::optional<Seconds> longest);
   void finish(std::size_t slot);
-  void conclude(const Attempt& attempt, const Ending& ending);
+  void retry(Attempt attempt);
+  [[nodiscard]] Record record_of(const Attempt& attempt, const Ending& ending) const;
+  void conclude(std::uint64_t job, Record record);
+  void warn(const std::string& warning);
+  /// Brings the progress display and the trace up to date.
+  void observe();
+  void end_observing();
 
   const Options& options_;
   Pool& pool_;
   bool name_hosts_;
   Roster roster_;
   Agenda agenda_;
+  std::optional<Census> census_;
+  Timeline timeline_;
+  Console console_;
   Output output_;
   Sink<Chunk> sink_;
   Halt halt_;
@@ -67,6 +78,10 @@ class Farm {
   /// Read from the input, and waiting for a slot.
   std::optional<Agenda::Item> next_;
   Clock::time_point next_start_;
+  /// When the input last had no job to give.
+  Clock::time_point starved_at_;
+  Clock::time_point observed_at_;
+  Progress progress_;
   bool input_ended_ = false;
   std::optional<std::string> input_error_;
   bool halted_ = false;

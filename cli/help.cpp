@@ -10,6 +10,7 @@ std::string help_text() {
 Usage:
   drover run [OPTIONS] [COMMAND] [::: ARGS | :::: FILE]...   run COMMAND for each argument
   drover status [--json] JOBLOG                              show what a run has done, and what failed
+  drover report FILE [-o report.html]                        make a page from a trace or a joblog
   drover topology FILE                                       check a topology and print its table
   drover --version                                           print the version and the MPI
 
@@ -43,7 +44,7 @@ for an error of drover's own.
 Examples:
   drover run convert {} {.}.png ::: *.jpg
   find . -name '*.fq' -print0 | drover run -0 -k --tag wc -l
-  drover run --csv --header : ./fit --rate {rate} --out {name}.dat :::: runs.csv
+  drover run --csv --header=: ./fit --rate {rate} --out {name}.dat :::: runs.csv
   mpirun drover run --cores 4 --timeout 1h --joblog all.log --resume :::: commands.txt
 )";
 }

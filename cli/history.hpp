@@ -31,6 +31,7 @@ class History {
   Match claim(std::uint64_t key, std::uint64_t number);
 
   [[nodiscard]] std::uint64_t size() const { return entries_.size(); }
+  [[nodiscard]] std::uint64_t successes() const { return size() - failures().size(); }
   /// In the order of their numbers.
   [[nodiscard]] std::vector<const Record*> failures() const;
 

@@ -6,21 +6,35 @@
 
 namespace drover::cli {
 
-Inputs::Inputs(const InputOptions& options, bool rewindable)
-    : wrap_(options.link), wrapped_(options.sources.size()) {
+Inputs::Inputs(const InputOptions& options, std::uint64_t lead) : options_(options) {
+  bool repeats = options.link && options.sources.size() > 1;
   for (const SourceOptions& source : options.sources) {
-    const std::size_t index = sources_.size();
-    if (groups_.empty() || !(source.linked || wrap_)) groups_.push_back({index, index, index});
+    repeats = repeats || (!feeds_.empty() && !source.linked);
+    feeds_.push_back(source.file ? std::make_shared<Feed>(*source.file, repeats, lead) : nullptr);
+  }
+  open(Pass::jobs);
+}
+
+Inputs::Inputs(const Inputs& other, Pass pass) : options_(other.options_), feeds_(other.feeds_) {
+  open(pass);
+}
+
+void Inputs::open(Pass pass) {
+  wrapped_.resize(feeds_.size());
+  for (std::size_t index = 0; index < feeds_.size(); ++index) {
+    const SourceOptions& source = options_.sources[index];
+    if (groups_.empty() || !(source.linked || options_.link)) groups_.push_back({index, index, index});
     ++groups_.back().end;
-    const bool repeats = rewindable || groups_.size() > 1 || (wrap_ && options.sources.size() > 1);
-    sources_.emplace_back(source, options, repeats ? &spool_ : nullptr);
+    std::optional<Lines> lines;
+    if (feeds_[index]) lines.emplace(feeds_[index], pass, options_.null);
+    sources_.emplace_back(source, options_, std::move(lines));
   }
 }
 
 Read Inputs::next(Fields& fields) {
   while (!ended_) {
     Group& group = groups_[level_];
-    const Read read = step(group);
+    const Read read = step(level_);
     if (read == Read::waiting) return read;
     if (read == Read::item && level_ + 1 == groups_.size()) {
       for (const Source& source : sources_)
@@ -39,7 +53,9 @@ Read Inputs::next(Fields& fields) {
   return Read::end;
 }
 
-Read Inputs::step(Group& group) {
+Read Inputs::step(std::size_t level) {
+  level_ = level;
+  Group& group = groups_[level];
   while (group.next < group.end) {
     Source& source = sources_[group.next];
     const Read read = source.advance();
@@ -47,7 +63,7 @@ Read Inputs::step(Group& group) {
       ++group.next;
       continue;
     }
-    if (read == Read::waiting || !wrap_ || !source.any()) return read;
+    if (read == Read::waiting || !options_.link || !source.any()) return read;
     wrapped_[group.next] = true;
     if (std::ranges::count(wrapped_, false) == 0) return Read::end;
     source.rewind();
@@ -64,12 +80,6 @@ void Inputs::restart(Group& group) {
   }
   group.next = group.begin;
   group.any = false;
-}
-
-void Inputs::rewind() {
-  for (Group& group : groups_) restart(group);
-  level_ = 0;
-  ended_ = false;
 }
 
 Fields Inputs::names() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,18 @@ namespace drover::cli {
 /// The combinations of the sources' rows, made one at a time: the last source changes fastest.
 class Inputs {
  public:
-  /// The options must outlive it. Only a `rewindable` one can `rewind`.
-  Inputs(const InputOptions& options, bool rewindable);
+  /// The options must outlive it. `lead` is as for `Feed`.
+  Inputs(const InputOptions& options, std::uint64_t lead);
+  /// Another pass over the same input.
+  Inputs(const Inputs& other, Pass pass);
 
   /// Appends the columns of the next combination.
   Read next(Fields& fields);
-  void rewind();
+
+  /// Sources that go in step are a group.
+  [[nodiscard]] std::size_t groups() const { return groups_.size(); }
+  /// Goes to the next row of one group.
+  Read step(std::size_t level);
 
   /// The names of the columns, known after the first combination; none without --header.
   [[nodiscard]] Fields names() const;
@@ -26,7 +33,6 @@ class Inputs {
   [[nodiscard]] int fd() const { return sources_[groups_[level_].next].fd(); }
 
  private:
-  /// Sources that go in step.
   struct Group {
     std::size_t begin = 0;
     std::size_t end = 0;
@@ -35,11 +41,12 @@ class Inputs {
     bool any = false;
   };
 
-  Read step(Group& group);
+  void open(Pass pass);
   void restart(Group& group);
 
-  bool wrap_;
-  Spool spool_;
+  const InputOptions& options_;
+  /// For each source; null for words.
+  std::vector<std::shared_ptr<Feed>> feeds_;
   std::deque<Source> sources_;
   std::vector<bool> wrapped_;
   std::vector<Group> groups_;

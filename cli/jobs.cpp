@@ -1,19 +1,33 @@
 #include "cli/jobs.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
 
 #include <algorithm>
 #include <drover/error.hpp>
+#include <limits>
 
 #include "cli/text.hpp"
 
 namespace drover::cli {
+namespace {
 
-Jobs::Jobs(const Options& options, bool rewindable) : options_(options), inputs_(options.input, rewindable) {}
+/// How far a pipe is read ahead to count its jobs. It may be endless, so what was not asked for by name stays
+/// in memory.
+std::uint64_t lead_for(const Options& options) {
+  if (options.halt.percent) return std::numeric_limits<std::uint64_t>::max();
+  const bool asked =
+      options.progress == ProgressStyle::parallel_bar || options.progress == ProgressStyle::parallel_eta;
+  return asked ? 256 << 20 : options.watched() ? 4 << 20 : 0;
+}
+
+}  // namespace
+
+Jobs::Jobs(const Options& options) : options_(options), inputs_(options.input, lead_for(options)) {}
+
+unsigned Jobs::rows_per_job() const { return std::max(1U, options_.input.rows.value_or(1)); }
 
 Read Jobs::next(Job& job) {
-  const unsigned wanted = std::max(1U, options_.input.rows.value_or(1));
+  const unsigned wanted = rows_per_job();
   for (; rows_ < wanted; ++rows_) {
     const Read read = inputs_.next(fields_);
     if (read == Read::end && rows_ > 0) break;
@@ -33,24 +47,6 @@ Read Jobs::next(Job& job) {
   }
   job.mark = mark(job);
   return Read::item;
-}
-
-Read Jobs::count(std::uint64_t& total) {
-  Read read = Read::item;
-  for (int step = 0; step < 100'000 && (read = inputs_.next(fields_)) == Read::item; ++step) {
-    fields_.clear();
-    ++rows_;
-  }
-  if (read != Read::end) return read;
-  const unsigned each = std::max(1U, options_.input.rows.value_or(1));
-  total = (std::exchange(rows_, 0) + each - 1) / each;
-  inputs_.rewind();
-  return read;
-}
-
-void Jobs::await(Seconds longest) const {
-  pollfd readable{inputs_.fd(), POLLIN, 0};
-  ::poll(&readable, 1, static_cast<int>(longest.count() * 1000));
 }
 
 void Jobs::compile() {

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "cli/inputs.hpp"
+#include "cli/census.hpp"
 #include "cli/options.hpp"
 #include "cli/pattern.hpp"
 #include "cli/results.hpp"
@@ -25,14 +25,14 @@ struct Job {
 /// Turns the input into jobs, one at a time.
 class Jobs {
  public:
-  /// The options must outlive it. Only a `rewindable` one can `count`.
-  Jobs(const Options& options, bool rewindable);
+  /// The options must outlive it.
+  explicit Jobs(const Options& options);
 
   Read next(Job& job);
-  /// Reads on to the end of the input. At `end` it has set `total` and gone back to the first job.
-  Read count(std::uint64_t& total);
-  /// After `waiting`, sleeps until there is more input, but no longer than this.
-  void await(Seconds longest) const;
+  /// Starts a count of the jobs. The options must ask for something that needs one.
+  [[nodiscard]] Census census() const { return {inputs_, rows_per_job()}; }
+  /// After `waiting`, the descriptor to wait for.
+  [[nodiscard]] int fd() const { return inputs_.fd(); }
 
   [[nodiscard]] std::string command(const Job& job, unsigned slot) const;
   /// Empty without --workdir.
@@ -47,6 +47,7 @@ class Jobs {
     Pattern results;
   };
 
+  [[nodiscard]] unsigned rows_per_job() const;
   void compile();
   void check_columns() const;
   std::optional<std::uint64_t> mark(const Job& job);

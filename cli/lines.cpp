@@ -1,30 +1,16 @@
 #include "cli/lines.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <unistd.h>
 
-#include <array>
-#include <cerrno>
 #include <drover/error.hpp>
 
 #include "cli/text.hpp"
 
 namespace drover::cli {
 
-Lines::Lines(const std::string& path, bool null, Spool* spool)
-    : name_(path == "-" ? "standard input" : path), null_(null) {
-  if (path != "-") {
-    file_ = open_file(path, O_RDONLY | O_NONBLOCK);
-    fd_ = file_.get();
-  }
+Lines::Lines(std::shared_ptr<Feed> feed, Pass pass, bool null)
+    : feed_(std::move(feed)), pass_(pass), null_(null) {
   if (null) terminator_ = '\0';
-  if (is_regular(fd_)) {
-    origin_ = ::lseek(fd_, 0, SEEK_CUR);
-  } else if (spool != nullptr) {
-    copy_.emplace(*spool);
-  }
 }
 
 Read Lines::next(std::string_view& line) {
@@ -32,14 +18,15 @@ Read Lines::next(std::string_view& line) {
     const std::size_t end = find_end();
     if (std::min(end, buffer_.size()) - start_ > longest_line) {
       throw Error(fmt::format("line {} of {} is longer than 1 MiB; is it a list of arguments{}?", number_ + 1,
-                              name_, null_ ? ", each ended by a NUL byte" : ""));
+                              name(), null_ ? ", each ended by a NUL byte" : ""));
     }
     if (end != std::string::npos || (at_end_ && start_ < buffer_.size())) {
       line = take(std::min(end, buffer_.size()));
       return Read::item;
     }
     if (at_end_) return Read::end;
-    const Read read = fill();
+    buffer_.erase(0, std::exchange(start_, 0));
+    const Read read = feed_->read(pass_, buffer_);
     if (read == Read::waiting) return read;
     at_end_ = read == Read::end;
   }
@@ -63,13 +50,13 @@ std::string_view Lines::take(std::size_t end) {
   ++number_;
   if (null_) return line;
   if (number_ == 1 && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff"))) {
-    throw Error(fmt::format("{} is UTF-16; save it as UTF-8, or convert it with `iconv -f UTF-16`", name_));
+    throw Error(fmt::format("{} is UTF-16; save it as UTF-8, or convert it with `iconv -f UTF-16`", name()));
   }
   if (has(line, '\0')) {
     throw Error(
         fmt::format("line {} of {} has a NUL byte; use -0 if that is what ends each argument, or "
                     "save the list as UTF-8 text",
-                    number_, name_));
+                    number_, name()));
   }
   // On any line, because lists get joined with cat.
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
@@ -77,40 +64,8 @@ std::string_view Lines::take(std::size_t end) {
   return line;
 }
 
-Read Lines::fill() {
-  buffer_.erase(0, std::exchange(start_, 0));
-  if (replaying_ && replayed_ < copy_->pieces()) {
-    buffer_ += copy_->piece(replayed_++);
-    return Read::item;
-  }
-  replaying_ = false;
-  return drained_ ? Read::end : read_more();
-}
-
-Read Lines::read_more() {
-  pollfd readable{fd_, POLLIN, 0};
-  if (origin_ < 0 && ::poll(&readable, 1, 0) <= 0) return Read::waiting;
-  std::array<char, 64 << 10> block;
-  const ssize_t count = ::read(fd_, block.data(), block.size());
-  if (count < 0) {
-    if (errno != EINTR && errno != EAGAIN) throw_errno("read", name_);
-    return Read::waiting;
-  }
-  const std::string_view bytes(block.data(), static_cast<std::size_t>(count));
-  buffer_ += bytes;
-  if (copy_) copy_->append(bytes);
-  drained_ = count == 0;
-  return drained_ ? Read::end : Read::item;
-}
-
 void Lines::rewind() {
-  if (copy_) {
-    replaying_ = true;
-    replayed_ = 0;
-  } else {
-    if (::lseek(fd_, origin_, SEEK_SET) < 0) throw_errno("go back to the start of", name_);
-    drained_ = false;
-  }
+  feed_->rewind(pass_);
   buffer_.clear();
   start_ = 0;
   at_end_ = false;

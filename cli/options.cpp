@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <drover/error.hpp>
+#include <drover/run.hpp>
 
 #include "cli/text.hpp"
 #include "cli/values.hpp"
@@ -94,6 +95,13 @@ constexpr Flag flags[] = {
      [](Given g) { g.options.resume = std::max(g.options.resume, Resume::unfinished); }},
     {"--resume-failed", "--resumefailed", "", "skip only those that succeeded",
      [](Given g) { g.options.resume = Resume::failed; }},
+    {"--progress", "", "", "show progress, also in a log or under a launcher",
+     [](Given g) { if (g.options.progress == ProgressStyle::none) g.options.progress = ProgressStyle::lines; }},
+    {"--bar", "", "", "show it as GNU Parallel's bar", [](Given g) { g.options.progress = ProgressStyle::parallel_bar; }},
+    {"--eta", "", "", "show it as GNU Parallel's line with the time left",
+     [](Given g) { if (g.options.progress != ProgressStyle::parallel_bar) g.options.progress = ProgressStyle::parallel_eta; }},
+    {"--trace", "", "FILE", "write a timeline, for `drover report` and Perfetto",
+     [](Given g) { g.options.trace = nonempty(g.value); }},
     {"--dry-run", "--dryrun, --dr", "", "print the commands and run nothing", [](Given g) { g.options.dry_run = true; }},
     {"-h, --help", "", "", "print this", [](Given g) { g.options.help = true; }},
     {"-V, --version", "", "", "print the version and the MPI", [](Given g) { g.options.version = true; }},
@@ -157,6 +165,10 @@ class OptionParser {
     const Flag& flag = find_flag(name);
     if (flag.value.empty() && value) throw Error(fmt::format("{} takes no value", name));
     if (!flag.value.empty() && !value) {
+      if (words_.empty() && name == "--header" && launched()) {
+        throw Error(
+            fmt::format("{0} needs a value. A launcher takes a lone ':' for itself, so write {0}=:", name));
+      }
       if (words_.empty() || starts_source(words_[0])) {
         throw Error(fmt::format("{0} needs a value, as in {0} {1}", name, flag.value));
       }
@@ -188,6 +200,20 @@ class OptionParser {
   Options options_;
 };
 
+/// The style to show, given the one that options asked for.
+ProgressStyle settle_progress(ProgressStyle asked) {
+  // A launcher passes on whole lines, and mixes the two streams as it likes.
+  if (asked == ProgressStyle::lines || (asked != ProgressStyle::none && launched()))
+    return progress_style(true);
+  if (asked != ProgressStyle::none) return asked;
+  const std::string_view text = trimmed(variable("DROVER_PROGRESS"));
+  const std::optional<bool> setting = parse_switch(text);
+  if (!setting && !text.empty()) {
+    throw Error(fmt::format("DROVER_PROGRESS is '{}'; set it to 1 or 0, or unset it", abridged(text)));
+  }
+  return progress_style(setting);
+}
+
 }  // namespace
 
 Options parse_options(std::span<const std::string> words, unsigned cores) {
@@ -201,6 +227,8 @@ Options parse_options(std::span<const std::string> words, unsigned cores) {
   if (options.resume != Resume::no && (options.joblog.empty() || options.joblog == "-")) {
     throw Error("--resume and --resume-failed need --joblog FILE, which says what has been done");
   }
+  options.progress = settle_progress(options.progress);
+  if (options.trace.empty()) options.trace = trimmed(variable("DROVER_TRACE"));
   return options;
 }
 

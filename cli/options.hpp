@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <drover/progress.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -76,12 +77,20 @@ struct Options {
   std::string workdir;
   std::string joblog;
   Resume resume = Resume::no;
+  ProgressStyle progress = ProgressStyle::none;
+  /// Empty for none.
+  std::string trace;
   bool dry_run = false;
   bool help = false;
   bool version = false;
+
+  [[nodiscard]] bool watched() const {
+    return !dry_run && (progress != ProgressStyle::none || !trace.empty());
+  }
 };
 
-/// Parses the words after `run`. `cores` is what `-j 50%` refers to.
+/// Parses the words after `run`, and the variables that stand for options. `cores` is what `-j 50%` refers
+/// to.
 Options parse_options(std::span<const std::string> words, unsigned cores);
 
 /// The table of options for --help.

@@ -1,7 +1,5 @@
 #include "cli/output.hpp"
 
-#include <unistd.h>
-
 namespace drover::cli {
 
 Output::Output(const OutputOptions& options, Writer write, std::size_t patience)
@@ -105,10 +103,6 @@ void Output::emit(Entry& entry, std::size_t stream, std::string_view bytes) {
     bytes.remove_prefix(line.size());
     if (bytes.empty() || tagged.size() >= 64 << 10) write_(stream, std::exchange(tagged, {}));
   }
-}
-
-void write_stream(std::size_t stream, std::string_view bytes) {
-  stream == 0 ? print(bytes) : write_all(STDERR_FILENO, bytes, "standard error");
 }
 
 }  // namespace drover::cli

@@ -68,7 +68,4 @@ class Output {
   std::deque<std::uint64_t> ended_;
 };
 
-/// The writer for our own standard output and error.
-void write_stream(std::size_t stream, std::string_view bytes);
-
 }  // namespace drover::cli

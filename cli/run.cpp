@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <drover/run.hpp>
+#include <limits>
 
 #include "cli/cores.hpp"
 #include "cli/crew.hpp"
@@ -28,7 +30,7 @@ void dry_run(const Options& options) {
         text += agenda.jobs().command(item.job, static_cast<unsigned>(count++ % slots) + 1) + '\n';
       }
       if (read == Read::waiting || text.size() > 16 << 10) flush();
-      if (agenda.starved()) agenda.jobs().await(Seconds(60));
+      if (agenda.starved()) await_input(agenda.jobs().fd(), Seconds(60));
     }
   } catch (const Error&) {
     flush();
@@ -37,8 +39,13 @@ void dry_run(const Options& options) {
   flush();
 }
 
+/// The pool's tasks only carry the jobs, so settings that are about the user's work are kept from it.
 Config config_for(const Options& options) {
-  Config config{.deadline = options.deadline};
+  for (const char* name : {"DROVER_JOURNAL", "DROVER_TRACE"}) ::unsetenv(name);
+  Config config{.max_pending = std::numeric_limits<std::size_t>::max(),
+                .isolate = false,
+                .deadline = options.deadline,
+                .progress = false};
   if (options.jobs) {
     config.threads = static_cast<int>(*options.jobs);
   } else if (options.needs.gpus > 0 && !launched()) {
@@ -73,7 +80,7 @@ void advise(const Options& options, std::span<const std::string> words, bool fai
   const bool piped =
       std::ranges::count(options.input.sources, std::optional<std::string>("-"), &SourceOptions::file) > 0;
   if (launched() || piped || abridged(line) != line) {
-    tell(fmt::format("to {}, repeat the command{}", aim, given ? "" : " with " + flag));
+    tell(fmt::format("to {}, repeat the command {}", aim, given ? "as it is" : "with " + flag));
   } else {
     tell(fmt::format("to {}:\n  {}", aim, line));
   }

@@ -9,10 +9,11 @@
 
 namespace drover::cli {
 
-Source::Source(const SourceOptions& source, const InputOptions& input, Spool* spool)
-    : source_(source), input_(input), split_(make_splitter(input.separator, input.csv)) {
-  if (source.file) lines_.emplace(*source.file, input.null, spool);
-}
+Source::Source(const SourceOptions& source, const InputOptions& input, std::optional<Lines> lines)
+    : source_(source),
+      input_(input),
+      split_(make_splitter(input.separator, input.csv)),
+      lines_(std::move(lines)) {}
 
 Read Source::advance() {
   Read read = read_row();

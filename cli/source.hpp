@@ -12,8 +12,8 @@ namespace drover::cli {
 /// The rows of one source, without its header and its empty lines.
 class Source {
  public:
-  /// The options must outlive it. `spool` is as for `Lines`.
-  Source(const SourceOptions& source, const InputOptions& input, Spool* spool);
+  /// The options must outlive it. A source that is a file has `lines`.
+  Source(const SourceOptions& source, const InputOptions& input, std::optional<Lines> lines);
 
   Read advance();
   void rewind();

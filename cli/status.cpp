@@ -70,7 +70,7 @@ void show_status(std::span<const std::string> words) {
   history.seal();
   Summary summary;
   for (const Record* record : history.failures()) summary.add_failure(*record);
-  summary.add_successes(history.size() - summary.failed());
+  summary.add_successes(history.successes());
   print((json ? status_json(paths[0], live, summary, history) : status_text(paths[0], live, summary)) + '\n');
 }
 

@@ -73,6 +73,11 @@ bool is_regular(int fd) {
   return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+void await_input(int fd, Seconds longest) {
+  pollfd readable{fd, POLLIN, 0};
+  ::poll(&readable, 1, static_cast<int>(longest.count() * 1000));
+}
+
 void write_all(int fd, std::string_view bytes, std::string_view name) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());

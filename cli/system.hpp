@@ -63,6 +63,9 @@ void make_folders(const std::string& path);
 
 bool is_regular(int fd);
 
+/// Sleeps until there is something to read, but no longer than this.
+void await_input(int fd, Seconds longest);
+
 /// Writes all the bytes. `name` stands for the file in an error.
 void write_all(int fd, std::string_view bytes, std::string_view name);
 

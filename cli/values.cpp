@@ -1,8 +1,10 @@
 #include "cli/values.hpp"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <drover/error.hpp>
 
@@ -55,6 +57,15 @@ Seconds parse_seconds(std::string_view text) {
   } catch (const Error&) {
     throw Error("a duration such as 90, 1.5s, 10m, 2h or 01:30:00");
   }
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const auto is = [word = std::string(text)](const char* other) {
+    return ::strcasecmp(word.c_str(), other) == 0;
+  };
+  if (std::ranges::any_of(std::array{"1", "true", "yes", "on"}, is)) return true;
+  if (std::ranges::any_of(std::array{"0", "false", "no", "off"}, is)) return false;
+  return std::nullopt;
 }
 
 HaltOptions parse_halt(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "cli/options.hpp"
@@ -14,6 +15,9 @@ unsigned parse_jobs(std::string_view text, unsigned cores);
 
 /// 90, 1.5s, 1h30m, 2d or 01:30:00.
 Seconds parse_seconds(std::string_view text);
+
+/// 1, true, yes or on, and their opposites, in any case. Nothing for other text.
+std::optional<bool> parse_switch(std::string_view text);
 
 HaltOptions parse_halt(std::string_view text);
 

@@ -3,27 +3,18 @@
 import json
 import os
 import re
-import shlex
-import signal
 import unittest
 from pathlib import Path
 
 import support
 from support import MPI, engines, once, wait_until
 
-#: A job that records the ids of a child and of a grandchild in another process group, and never ends.
-FAMILY = "trap '' TERM; sleep 600 & echo $! > {}.1; timeout 600 sh -c 'echo $$ > {}.2; exec sleep 600'; wait"
+CORES = sorted(os.sched_getaffinity(0))
+SHOW_CORES = "/usr/bin/python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))'"
 
 
 def await_file(name):
     return f"until [ -e {name} ]; do sleep 0.01; done"
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
-    except OSError:
-        return False
 
 
 class Case(unittest.TestCase):
@@ -55,13 +46,6 @@ class Case(unittest.TestCase):
 
     def logged(self):
         return [line.split("\t") for line in self.text("log").splitlines()[1:]]
-
-    def await_family(self, name):
-        wait_until(lambda: all(self.text(f"{name}.{n}").endswith("\n") for n in (1, 2)))
-        return [int(self.text(f"{name}.{n}")) for n in (1, 2)]
-
-    def assert_gone(self, pids):
-        wait_until(lambda: not any(map(is_running, pids)), 30)
 
 
 class Arguments(Case):
@@ -156,58 +140,6 @@ class Output(Case):
         self.assertEqual(list(self.folder.iterdir()), [])
 
 
-class Ending(Case):
-    @once
-    def test_a_timeout_ends_all_of_a_jobs_processes(self):
-        for ranks in self.each_engine():
-            job = "trap '' TERM; sleep 600 & echo $!; wait; :"
-            result = self.farm("--timeout", 1, job, ":::", "a", ranks=ranks).check(1)
-            self.assertIn("timed out", result.stderr)
-            self.assert_gone(result.stdout.split())
-
-    def test_a_signal_ends_the_jobs_and_the_run_can_be_resumed(self):
-        cases = [(None, signal.SIGINT), (None, signal.SIGTERM), (2, signal.SIGUSR1)]
-        for ranks, number in (case for case in cases if case[0] in engines(2)):
-            self.setUp()
-            args = "--joblog", "log", "--resume", f"[ -e {{}} ] || {{ {FAMILY}; }}; echo {{}}", ":::", ".", "a"
-            with self.start(*args, ranks=ranks) as job:
-                pids = self.await_family("a")
-                wait_until(self.logged)
-                job.send_signal(number)
-                self.assertIn("--resume", job.finish().check(254).stderr)
-            self.assert_gone(pids)
-            (self.folder / "a").touch()
-            self.assertEqual(self.farm(*args).check().stdout, "a\n")
-
-    @once
-    def test_the_deadline_stops_a_run_that_works_or_waits_for_input(self):
-        for ranks in self.each_engine():
-            self.farm("--deadline", 0.5, "--joblog", "log", "sleep", ":::", 600, ranks=ranks).check(254)
-            self.assertEqual(self.logged(), [])
-            with self.start("--deadline", 0.2, ranks=ranks) as job:
-                self.assertEqual(job.process.wait(support.TIMEOUT), 254)
-
-    def test_no_process_outlives_a_run_that_is_killed(self):
-        for ranks in self.each_engine():
-            with self.start("echo $PPID > pid; " + FAMILY, ":::", "a", ranks=ranks):
-                pids = self.await_family("a")
-                os.kill(int(self.text("pid")), signal.SIGKILL)
-                self.assert_gone(pids)
-
-    @once
-    def test_halting_now_ends_the_running_jobs(self):
-        for ranks in self.each_engine():
-            jobs = FAMILY.replace("{}", "a"), "until [ -s a.2 ]; do sleep 0.01; done; exit 7"
-            self.farm("-j2", "--halt", "now,fail=1", ":::", *jobs, ranks=ranks).check(7)
-            self.assert_gone(self.await_family("a"))
-
-    @once
-    def test_a_background_child_does_not_hang_the_run(self):
-        result = self.farm("sleep 600 & echo $!; :", ":::", "a").check()
-        self.assertIn("left processes behind", result.stderr)
-        self.assert_gone(result.stdout.split())
-
-
 @once
 class Resuming(Case):
     def test_a_job_is_known_by_its_command_and_not_by_its_place(self):
@@ -256,70 +188,6 @@ class Resuming(Case):
         (self.folder / "a b").write_text("mended")
         again = result.stderr.splitlines()[-1].replace("drover run", "RUN")
         self.assertEqual(self.shell(again).check().stdout, "mended")
-
-
-class Resources(Case):
-    CORES = sorted(os.sched_getaffinity(0))
-    SHOW_CORES = "/usr/bin/python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))'"
-
-    def meeting(self, count):
-        """A command that ends only when `count` jobs have been running at once."""
-        return f"touch here{{#}}; until [ $(ls here* | wc -l) = {count} ]; do sleep 0.01; done"
-
-    def test_jobs_get_cores_and_gpus_of_their_own(self):
-        if len(self.CORES) < 2:
-            support.skip_for_lack_of("two cores")
-        job = f"{self.meeting(2)}; echo $OMP_NUM_THREADS $CUDA_VISIBLE_DEVICES $({self.SHOW_CORES})"
-        for ranks in self.each_engine():
-            env = {"CUDA_VISIBLE_DEVICES": "3,4,6,7", "OMP_NUM_THREADS": 9}
-            result = self.farm("--cores", 1, "--gpus", 2, job, ":::", 1, 2, ranks=ranks, env=env).check()
-            self.assertEqual(sorted(result.stdout.splitlines()), [f"1 3,4 {self.CORES[0]}", f"1 6,7 {self.CORES[1]}"])
-
-    @once
-    def test_a_reservation_limits_the_jobs_on_a_host(self):
-        job = f"mkdir only && {self.SHOW_CORES} && rmdir only; : {{}}"
-        for ranks in self.each_engine():
-            result = self.farm("-j2", "--cores", len(self.CORES), job, ":::", 1, 2, 3, ranks=ranks).check()
-            self.assertEqual(result.stdout.split(), [str(core) for core in self.CORES] * 3)
-
-    @once
-    def test_more_than_any_host_has_is_refused_at_the_start(self):
-        for ranks in self.each_engine():
-            for need in ("--cores", "--gpus"):
-                result = self.farm(need, 5000, "--joblog", "log", "touch", ":::", "a", ranks=ranks).check(255)
-                self.assertEqual(result.stderr.count(f"{need} 5000 is more than any host has"), 1)
-                self.assertEqual(list(self.folder.iterdir()), [])
-
-
-@unittest.skipUnless(MPI, "needs MPI")
-class Launched(Case):
-    def test_each_rank_runs_one_job_or_j_of_them_on_all_cores(self):
-        result = self.farm("echo {%} $PPID", ":::", *range(20), ranks=2).check()
-        self.assertEqual(len(set(result.stdout.splitlines())), 2)
-        job = f"{Resources.meeting(self, 4)}; {Resources.SHOW_CORES}"
-        result = self.farm("-j2", job, ":::", 1, 2, 3, 4, ranks=2).check()
-        self.assertEqual([len(line.split()) > 1 for line in result.stdout.splitlines()], [len(Resources.CORES) > 1] * 4)
-
-    def test_a_job_may_call_mpirun(self):
-        inner = shlex.join(support.command("drover", "run", "-k", "echo", ":::", "a", "b", ranks=2))
-        self.assertEqual(self.farm(":::", inner, ranks=2).check().stdout, "a\nb\n")
-
-    @once
-    def test_under_slurm_a_jobs_mpirun_is_told_to_stay_on_its_host(self):
-        env = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "HYDRA_BOOTSTRAP": "slurm", "OMPI_MCA_btl": "^openib"}
-        job = "echo $SLURM_JOB_ID $SLURM_STEP_ID $HYDRA_BOOTSTRAP $OMPI_MCA_plm $OMPI_MCA_btl"
-        self.assertEqual(self.farm(":::", job, ranks=1, env=env).check().stdout, "7 fork ^slurm ^openib\n")
-
-    def test_a_job_may_be_an_mpi_program(self):
-        alone = support.program("test-cli_singleton_mpi")
-        self.assertEqual(self.farm(alone, ":::", 1, 2, ranks=2).check().stdout, "rank 0 of 1\n" * 2)
-
-    def test_a_host_that_fails_every_job_gets_no_more(self):
-        job = "[ $(hostname) = h1 ] && echo {}"
-        result = self.farm("-k", "--retries", 2, "--joblog", "log", job, ":::", *range(60), two_hosts=True).check()
-        self.assertEqual(result.stdout.split(), [str(n) for n in range(60)])
-        self.assertRegex(result.stderr, r"host h2 failed \d+ jobs in a row.*it gets no more jobs")
-        self.assertEqual({record[1] for record in self.logged()}, {"h1"})
 
 
 @once

@@ -36,6 +36,8 @@ class Packaging(unittest.TestCase):
         self.assertIn(f"drover_DIR:PATH={prefix}/", (build / "CMakeCache.txt").read_text())
         for command in ("drover", "drover-ncd"):
             self.assertIn(command, run(prefix / "bin" / command, "--help").check().stdout)
+        for file in ("man/man1/drover.1", "bash-completion/completions/drover.bash"):
+            self.assertTrue((prefix / "share" / file).is_file(), file)
 
     def test_an_install_serves_cmake_and_pkg_config_even_after_it_is_moved(self):
         support.install(self.folder / "first")

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <drover/error.hpp>
+#include <limits>
 #include <random>
 
 #include "cli/jobs.hpp"
@@ -29,7 +30,7 @@ Words commands(Words words, std::string_view contents = {}) {
   Words made;
   try {
     const Options options = parse_options(words, 8);
-    Jobs jobs(options, false);
+    Jobs jobs(options);
     for (Job job; jobs.next(job) == Read::item;) made.push_back(job.command);
   } catch (const Error& error) {
     return {error.what()};
@@ -114,7 +115,7 @@ TEST(Sources, AnEmptyOneLeavesNoCombination) {
 TEST(Sources, APipeIsReadAsItComesAndCanBeRepeated) {
   Pipe pipe;
   const Options options = parse_options(Words{"x", ":::", "1", "2", "::::", path_of(pipe.read_end)}, 1);
-  Jobs jobs(options, false);
+  Jobs jobs(options);
   const auto next = [&]() -> std::string {
     Job job;
     const Read read = jobs.next(job);
@@ -127,6 +128,69 @@ TEST(Sources, APipeIsReadAsItComesAndCanBeRepeated) {
   write_all(pipe.write_end.get(), "c", "the pipe");
   pipe.write_end = Fd();
   for (const char* expected : {"x 1 bc", "x 2 a", "x 2 bc", "end", "end"}) EXPECT_EQ(next(), expected);
+}
+
+TEST(Census, CountsAsManyJobsAsAreMade) {
+  for (Words words :
+       {Words{":::", "a", "b", "::::", "FILE"}, Words{"-N4", "::::", "FILE", "FILE"},
+        Words{"--link", ":::", "a", "b", "::::", "FILE"}, Words{":::", "a", "b", "::::+", "FILE"},
+        Words{"--csv", "--header", ":", "::::", "FILE"}, Words{"::::", "FILE", ":::"}}) {
+    std::string name;
+    const Fd file = open_temporary(name);
+    write_all(file.get(), "1\r\n\r\n\"2\r\n3\"\r\n4\r\n5", name);
+    std::ranges::replace(words, std::string("FILE"), path_of(file));
+    const Options options = parse_options(words, 1);
+    Jobs jobs(options);
+    Census census = jobs.census();
+    ASSERT_EQ(census.advance(Seconds(60)), Read::end);
+    std::uint64_t made = 0;
+    for (Job job; jobs.next(job) == Read::item;) ++made;
+    EXPECT_EQ(census.total(), made) << testing::PrintToString(words);
+  }
+}
+
+TEST(Census, MultipliesAHugeProductAndNeverOverflows) {
+  Words words;
+  for (const std::uint64_t expected :
+       {std::uint64_t{10'000'000'000}, std::numeric_limits<std::uint64_t>::max()}) {
+    for (int source = 0; source < 5; ++source) {
+      words.emplace_back(":::");
+      words.insert(words.end(), 100, "x");
+    }
+    const Options options = parse_options(words, 1);
+    Census census = Jobs(options).census();
+    census.advance(Seconds(60));
+    EXPECT_EQ(census.total(), expected);
+  }
+}
+
+TEST(Feed, GivesBothPassesAllOfAPipeAndBoundsTheLead) {
+  constexpr std::size_t lead = 100'000;
+  Pipe pipe;
+  Feed feed(path_of(pipe.read_end), false, lead);
+  std::mt19937 random(5);
+  std::string sent;
+  std::string jobs;
+  std::string count;
+  std::size_t furthest = 0;
+  while (sent.size() < 3'000'000) {
+    if (sent.size() == std::max(jobs.size(), count.size())) {
+      std::string more(1 + random() % 4000, '\0');
+      std::ranges::generate(more, [&] { return static_cast<char>(random()); });
+      write_all(pipe.write_end.get(), more, "the pipe");
+      sent += more;
+    }
+    // The passes take turns at being the quicker one.
+    const bool counts = (random() % 200 == 0) == (sent.size() / 500'000 % 2 == 0);
+    counts ? feed.read(Pass::count, count) : feed.read(Pass::jobs, jobs);
+    furthest = std::max(furthest, count.size() - std::min(count.size(), jobs.size()));
+  }
+  pipe.write_end = Fd();
+  while (feed.read(Pass::jobs, jobs) != Read::end || feed.read(Pass::count, count) != Read::end) {
+  }
+  EXPECT_TRUE(jobs == sent && count == sent);
+  EXPECT_GE(furthest, lead);
+  EXPECT_LE(furthest, lead + 4000);
 }
 
 TEST(Replacement, LeavesTheShellsOwnBracesAlone) {
