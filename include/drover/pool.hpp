@@ -7,6 +7,7 @@
 #include <drover/mapped.hpp>
 #include <drover/sink.hpp>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -110,7 +111,7 @@ class Pool {
     return std::move(fold).finish(static_cast<T>(std::move(init)), op);
   }
 
-  /// Runs `function(args...)` once on each worker, and returns the results by worker id.
+  /// Runs `function(args...)` once on each worker that is not lost, and returns the results in order of id.
   template <class F, class... Args>
   auto everywhere(F function, const Args&... args) {
     using Code = detail::TaskCode<F, detail::Stored<const Args&>...>;
@@ -183,6 +184,11 @@ class Pool {
         root(), path, detail::make_shape(0, 0, options.fill), {options.owner, options.spread}));
   }
 
+  /// Calls `callback` once for each rank that is lost, or has been already, until the driver returns. It runs
+  /// on the driver's thread inside a call that waits, like the callbacks of futures. Only Open MPI 5 with
+  /// `--with-ft ulfm` lets a job outlive a rank.
+  void on_lost(std::function<void(const LostRank&)> callback);
+
   /// Takes one submitted task that has ended and that no earlier `wait_one` took, waiting if need be, and
   /// runs its callbacks. Returns false if none is left.
   bool wait_one();
@@ -195,7 +201,7 @@ class Pool {
 
   /// How many submitted tasks have not ended.
   [[nodiscard]] std::size_t outstanding() const;
-  /// The number of workers in all processes.
+  /// The number of workers in all processes, counting any that were lost.
   [[nodiscard]] int workers() const;
   /// Where the worker with this id is.
   [[nodiscard]] const WorkerInfo& worker(int id) const;

@@ -13,4 +13,12 @@ struct WorkerInfo {
   friend bool operator==(const WorkerInfo&, const WorkerInfo&) = default;
 };
 
+/// A rank that has died, in a job that goes on without it.
+struct LostRank {
+  int rank = 0;
+  std::string host;
+
+  friend bool operator==(const LostRank&, const LostRank&) = default;
+};
+
 }  // namespace drover

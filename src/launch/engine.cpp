@@ -50,10 +50,14 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   can_fence_all_threads();
   Agreement agreement = shake_hands(config, network.get(), !mpi_has_started() || helper_from_before_mpi());
   const Config& settings = agreement.config;
-  const bool isolated = settings.isolate.value_or(false);
-  const bool polls = isolated || (network && !network->shared_by_threads());
   has_journal_ = settings.journal.has_value();
   node_ = std::make_unique<Node>(std::move(agreement.roster), std::move(network), usable_cores());
+  try_everywhere(node_->network(), [&] { assemble(settings); });
+}
+
+void Engine::assemble(const Config& settings) {
+  const bool isolated = settings.isolate.value_or(false);
+  const bool polls = isolated || (node_->network() != nullptr && !node_->network()->shared_by_threads());
   if (settings.longest_sleep) node_->set_longest_nap(to_nanos(*settings.longest_sleep));
   // Before any service starts a thread.
   const std::shared_ptr<const ForkHelper> helper = isolated ? fork_helper() : nullptr;
@@ -66,14 +70,8 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
                        std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
                                               max_pending, isolated));
   }
-  try {
-    add_workers(settings, helper);
-    node_->start();
-  } catch (const Error& error) {
-    // The other ranks know nothing of this, and would wait for ever.
-    if (node_->roster().processes().size() > 1) node_->abort(error.what());
-    throw;
-  }
+  add_workers(settings, helper);
+  node_->start();
 }
 
 void Engine::add_workers(const Config& settings, const std::shared_ptr<const ForkHelper>& helper) {

@@ -26,6 +26,7 @@ class Engine {
   [[nodiscard]] Node& node() const noexcept { return *node_; }
 
  private:
+  void assemble(const Config& settings);
   void add_workers(const Config& settings, const std::shared_ptr<const ForkHelper>& helper);
   int drive(DriverRef driver);
   int end_halted(Root& root, int status) const;

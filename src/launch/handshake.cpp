@@ -90,17 +90,22 @@ Agreement shake_hands(const Config& config, Network* network, bool can_isolate) 
   return agreement;
 }
 
-void try_on_root(Network* network, const std::function<void()>& action) {
+void try_everywhere(Network* network, const std::function<void()>& action) {
   if (network == nullptr) return action();
   std::string problem;
   try {
-    if (network->rank() == 0) action();
+    action();
   } catch (const Error& error) {
     problem = error.what();
+  } catch (...) {
+    problem = "the pool could not start, because of " + describe_current_exception();
   }
-  const Bytes roots = network->exchange(Bytes::copy_of(std::as_bytes(std::span(problem)))).front();
-  if (roots.size() > 0)
-    throw Error(std::string(reinterpret_cast<const char*>(roots.span().data()), roots.size()));
+  if (!problem.empty() && network->rank() > 0)
+    problem += fmt::format(" (rank {} on {})", network->rank(), host_name());
+  for (const Bytes& theirs : network->exchange(Bytes::copy_of(std::as_bytes(std::span(problem))))) {
+    if (theirs.size() > 0)
+      throw Error(std::string(reinterpret_cast<const char*>(theirs.span().data()), theirs.size()));
+  }
 }
 
 }  // namespace drover::detail

@@ -19,7 +19,7 @@ struct Agreement {
 /// it throws the same `Error` in every process.
 Agreement shake_hands(const Config& config, Network* network, bool can_isolate);
 
-/// Collective: calls `action` on the root. If that throws an `Error`, so does this, in every process.
-void try_on_root(Network* network, const std::function<void()>& action);
+/// Collective: calls `action` in every process. If that throws in any, this throws one `Error` in all.
+void try_everywhere(Network* network, const std::function<void()>& action);
 
 }  // namespace drover::detail

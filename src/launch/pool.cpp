@@ -49,6 +49,7 @@ void Pool::store_handle(const std::string& key, const detail::Handle& value, con
   root().store().put(key, value, type);
 }
 
+void Pool::on_lost(std::function<void(const LostRank&)> callback) { root().on_lost(std::move(callback)); }
 bool Pool::wait_one() { return root().wait_one(); }
 bool Pool::wait_one_for(Seconds limit) { return root().wait_one(detail::now() + detail::to_nanos(limit)); }
 void Pool::wait_all() { root().wait_all(); }

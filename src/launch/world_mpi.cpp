@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 
 #include "launch/launcher.hpp"
@@ -13,7 +14,18 @@
 namespace drover::detail {
 namespace {
 
+std::atomic<bool> world_is_open = false;
+
+class WorldNetwork final : public MpiNetwork {
+ public:
+  WorldNetwork() : MpiNetwork(MPI_COMM_WORLD) { world_is_open = true; }
+  ~WorldNetwork() override { world_is_open = false; }
+};
+
 void finalize_mpi() {
+  // After an exit in the middle of a run, the other ranks would never join in. Left unfinalised, this one
+  // counts as having died.
+  if (world_is_open) return;
   int finalized = 0;
   MPI_Finalized(&finalized);
   if (finalized == 0) MPI_Finalize();
@@ -41,11 +53,10 @@ std::unique_ptr<Network> join_world(const Launch& launch) {
   if (launch.size ? *launch.size != size : launch.rank >= size) {
     throw Error(fmt::format(
         "{} processes were started by {}, but MPI sees a world of {}. The launcher belongs to another MPI: "
-        "this "
-        "program uses {}. Start it with that MPI's mpirun, or give srun the --mpi option that fits it.",
+        "this program uses {}. Start it with that MPI's mpirun, or give srun the --mpi option that fits it.",
         launch.size ? std::to_string(*launch.size) : "several", launch.launcher, size, mpi_library()));
   }
-  return std::make_unique<MpiNetwork>(MPI_COMM_WORLD);
+  return std::make_unique<WorldNetwork>();
 }
 
 }  // namespace drover::detail

@@ -72,6 +72,7 @@ void Piece::on_partial(std::uint32_t count, const Blob& results, Handles handles
   Span rest = span.split(count);
   Run run{span.first, count, results.keep(), std::move(handles), nullptr, nullptr};
   if (ledger) remember(run);
+  if (lineage) lineage->make_final(run.first, run.count);
   flow->deliver(std::move(run));
   span = std::move(rest);
   items = static_cast<std::uint32_t>(span.count);
@@ -102,8 +103,8 @@ void Piece::on_failure(std::uint32_t item) {
   keep_before(std::max(span.first + 1, repeatable_from));
 }
 
-void Piece::on_unrepeatable(std::optional<std::uint64_t> index) {
-  repeatable_from = std::max(repeatable_from, index ? *index + 1 : span.first + span.count);
+void Piece::on_unrepeatable(std::uint64_t index) {
+  repeatable_from = std::max(repeatable_from, index + 1);
   edit_rules().repeatable = false;
 }
 
@@ -120,6 +121,7 @@ void Piece::on_end(Root& /*root*/, std::shared_ptr<Fault> fault) {
   result.count = span.count;
   result.fault = std::move(fault);
   if (ledger) remember(result);
+  if (lineage) lineage->make_final(result.first, result.count);
   flow->deliver(std::move(result));
 }
 

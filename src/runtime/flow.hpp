@@ -45,7 +45,7 @@ struct Piece final : Work {
   [[nodiscard]] std::shared_ptr<Value> store() const override;
   void on_result(const Blob& result, Handles handles, ValueTable& values) override;
   void on_failure(std::uint32_t item) override;
-  void on_unrepeatable(std::optional<std::uint64_t> index) override;
+  void on_unrepeatable(std::uint64_t index) override;
   void on_end(Root& root, std::shared_ptr<Fault> fault) override;
   void on_retire() override;
   bool recall(Root& root) override;

@@ -1,5 +1,7 @@
 #include "runtime/frame.hpp"
 
+#include <drover/error.hpp>
+
 #include <algorithm>
 #include <exception>
 
@@ -93,6 +95,13 @@ void Frame::forbid_repeat() {
   note_effect();
   if (const Lock lock(worker_.mutex_); !report_unrepeatable()) return;
   worker_.flush();
+  if (!order_.needs_consent) return;
+  std::optional<Message> reply;
+  worker_.wait([&] { return (reply = worker_.take(Channel::consent)).has_value(); });
+  if (Reader(reply.value().body.span()).get<std::uint8_t>() != 0) return;
+  unrepeatable_item_ = no_item;
+  throw Error(label() +
+              " is cancelled and may not add to an array, because the task that submitted it runs again.");
 }
 
 bool Frame::begin_slowly(std::uint32_t item) {
@@ -122,7 +131,9 @@ void Frame::commit(std::uint32_t items) {
   finish_hooks(nullptr);
   Lock lock(worker_.mutex_);
   const bool full = !results_.empty() && results_.size() + result.size() > largest_parcel;
-  if (full) ship_finished();
+  // The journal needs each item's result by itself, and must hear first if one may be a partial one.
+  if (full || order_.watched) ship_finished();
+  if (order_.watched && saw_stop_) put_record(worker_.outbox_, Record::curtailed, order_.attempt);
   if (results_.empty()) {
     results_.swap(result);
   } else {

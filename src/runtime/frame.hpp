@@ -63,7 +63,8 @@ class Frame final : public Slice {
     return static_cast<H&>(add_hook(std::make_unique<H>(std::forward<Args>(args)...)));
   }
 
-  /// Tells the root that this task must not run again, because it is about to add to a sum.
+  /// Tells the root that this task must not run again, because it is about to add to a sum. Throws if
+  /// the root refuses that.
   void forbid_repeat();
   /// Tells the root that this task reads or writes something that changes, so that no later run skips it.
   void note_effect() {

@@ -118,8 +118,8 @@ void Flow::identify() {
     memo_ = nullptr;
     return unknown_.clear();
   }
-  // Nothing but decoding tells where one such result ends and the next begins.
-  if (result_size_varies_ || delivery_ == Delivery::folded) one_by_one_ = true;
+  // A worker would fold the results of several items into one.
+  if (delivery_ == Delivery::folded) one_by_one_ = true;
   look_up();
 }
 

@@ -141,7 +141,10 @@ bool Node::pump() {
   try {
     for (; count < longest_burst && can_poll(); ++count) {
       std::optional<Message> message = network_->receive();
-      if (!message) break;
+      if (!message) {
+        while (const std::optional<int> process = network_->take_loss()) announce_loss(*process);
+        break;
+      }
       if (message->channel > Channel::control) ++requests_;
       route(std::move(*message));
       // At once, because the next message may tell a worker to use what this one brings.
@@ -161,6 +164,12 @@ void Node::announce_release(std::uint64_t value) {
 
 void Node::announce_loss(int process) {
   if (lost_[process].exchange(true)) return;
+  if (process == 0) {
+    abort(
+        fmt::format("the root, on {}, was lost, so the job ends. Set DROVER_JOURNAL to keep finished work "
+                    "for the next run.",
+                    roster_.processes()[0].host));
+  }
   for (const auto& each : services_) each->lost(process);
   for (const auto& worker : workers_) worker->lost(process);
   driver_port_.wake();

@@ -72,10 +72,11 @@ struct Order {
   AttemptId attempt = no_attempt;
   std::uint64_t task = 0;
   FunctionId function = 0;
-  bool movable = false;   ///< Another worker may run it instead.
-  bool announce = false;  ///< The root wants to know when it starts.
-  bool watched = false;   ///< The root wants to know of its effects.
-  bool stopped = false;   ///< Set by the worker, for a member of a team, which starts all the same.
+  bool movable = false;        ///< Another worker may run it instead.
+  bool announce = false;       ///< The root wants to know when it starts.
+  bool watched = false;        ///< The root wants to know of its effects.
+  bool stopped = false;        ///< Set by the worker, for a member of a team, which starts all the same.
+  bool needs_consent = false;  ///< Before it adds to a sum, it waits for the root on `Channel::consent`.
   Blob arguments;
 
   std::uint32_t count = 0;  ///< Of items; 0 for a task.

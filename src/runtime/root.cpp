@@ -119,13 +119,7 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
       return piece->on_partial(count, in.blob(), std::exchange(kept_, {}));
     }
     case Record::unrepeatable:
-      // Running one of its ancestors again would submit it again.
-      for (auto* family = work->rules ? work->rules->family.get() : nullptr; family != nullptr;
-           family = family->parent.get()) {
-        if (auto* ancestor = static_cast<Work*>(scheduler_.job_of(family->attempt)))
-          ancestor->on_unrepeatable({});
-      }
-      return work->on_unrepeatable(in.get<std::uint64_t>());
+      return read_sum(*work, worker, in);
     case Record::effect: {
       const auto item = in.get<std::uint64_t>();
       if (work->ledger) work->ledger->charge(item);
@@ -165,7 +159,9 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.attempt_number = work.attempt_number;
   order.host = assignment.host;
   order.watched = work.ledger != nullptr;
+  order.needs_consent = needs_consent(work, roster().workers()[assignment.worker].rank);
   work.curtailed = false;
+  if (work.lineage) work.lineage->forget_attempt();
   if (work.ledger) work.ledger->debts.clear();
   if (!assignment.gang.empty()) {
     order.team_key = assignment.attempt == work.attempt ? ++teams_ : teams_;
@@ -233,8 +229,7 @@ std::shared_ptr<Fault> Root::fault_of(const Work& work, Ending ending, const sch
     case Ending::cancelled:
       return make(Failure::cancelled, "was cancelled", -1);
     case Ending::lost:
-      return make(Failure::worker_lost, "cannot finish, because the workers that it needs were lost",
-                  work.last_worker);
+      return make(Failure::worker_lost, describe_loss(work), work.last_worker);
     case Ending::dependency:
       break;
   }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <limits>
 #include <map>
 #include <memory>
@@ -62,6 +63,13 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   [[nodiscard]] std::size_t outstanding();
   [[nodiscard]] Store& store() noexcept { return store_; }
   [[nodiscard]] Schedule schedule() const noexcept;
+
+  // Lost ranks. In root_loss.cpp.
+
+  using LossCallback = std::function<void(const LostRank&)>;
+  /// For the driver's thread, without the node's lock.
+  void on_lost(LossCallback callback);
+  void lost(int process) override;
 
   // The end of a run, on the driver's thread. In root_ending.cpp.
 
@@ -130,6 +138,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   struct Due {
     const TaskState* task;
     std::unique_ptr<Callback> callback;
+    bool optional = false;  ///< Leaving it behind is no error.
   };
   struct Waiter {
     Condition done;
@@ -163,6 +172,12 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void submit_nested(AttemptId parent, int worker, MessageReader& in);
   [[nodiscard]] TaskRef nested_task(std::uint64_t id) const;
 
+  // lineage.cpp
+  void trace_descent(Task& task, Work& parent, std::uint64_t item) const;
+  [[nodiscard]] bool needs_consent(const Work& work, int process) const noexcept;
+  bool allow_sum(Work& work, std::uint64_t item);
+  void read_sum(Work& work, int worker, MessageReader& in);
+
   // root_crash.cpp
   void read_crash(int worker, MessageReader& in);
   const Mishap* recall_crash(Task& task) const;
@@ -173,6 +188,10 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void run_callback(Lock& lock);
   void pump_for_poll();
   void cancel_everything();
+
+  // root_loss.cpp
+  void tell_of_loss(std::shared_ptr<LossCallback> callback, int process);
+  [[nodiscard]] std::string describe_loss(const Work& work) const;
 
   // root_ending.cpp
   void break_deadlock();
@@ -187,6 +206,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   std::shared_ptr<Anchor> anchor_;
   std::size_t max_pending_;
   bool isolated_;
+  bool survives_losses_ = node_.network() != nullptr && node_.network()->survives_losses();
   FunctionId functions_at_start_;
   scheduler::Scheduler scheduler_;
   std::map<std::pair<FunctionId, std::uintptr_t>, scheduler::Kind> kinds_;
@@ -212,6 +232,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   Bell bell_;
   Waiter* waiter_ = nullptr;
   std::deque<Due> due_;
+  std::vector<std::shared_ptr<LossCallback>> loss_callbacks_;
   std::size_t callbacks_left_ = 0;
   std::atomic<bool> needs_driver_ = false;
   bool in_callback_ = false;

@@ -60,7 +60,10 @@ std::vector<TaskRef> Root::submit_everywhere(const Call& call, bool inline_resul
   Lock lock = node_.lock();
   check_running();
   std::vector<TaskRef> tasks;
+  pump_for_poll();
   for (const WorkerInfo& worker : roster().workers()) {
+    // With no worker left, the tasks fail and say so.
+    if (node_.is_lost(worker.rank) && scheduler_.workers_alive() > 0) continue;
     Call copy{.function = call.function, .address = call.address, .arguments = {}, .inputs = call.inputs};
     copy.arguments.write(call.arguments.span());
     copy.arguments.handles = call.arguments.handles;

@@ -139,7 +139,9 @@ void Root::wait_until_idle(Lock& lock, Nanos deadline) {
 /// Destroys the callbacks that never ran, without the lock, and returns how many there were.
 std::size_t Root::drop_callbacks(Lock& lock) {
   std::deque<Due> dropped = std::exchange(due_, {});
-  const std::size_t count = std::exchange(callbacks_left_, 0);
+  auto loss_callbacks = std::exchange(loss_callbacks_, {});
+  const std::size_t count =
+      std::exchange(callbacks_left_, 0) - std::ranges::count_if(dropped, &Due::optional);
   needs_driver_ = false;
   reportable_ended_ = 0;
   ending_ = cancelling_ = false;
@@ -147,6 +149,7 @@ std::size_t Root::drop_callbacks(Lock& lock) {
   node_.settle();
   lock.unlock();
   dropped.clear();
+  loss_callbacks.clear();
   lock.lock();
   return count;
 }

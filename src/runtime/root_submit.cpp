@@ -154,6 +154,7 @@ void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
   Task& task = make_task(call, &options, nested.inline_result, {nested.id, submitter->store(), worker});
   nested_[task.id] = TaskRef(&task);
   if (memo_ != nullptr) task.enrol(&options, submitter, nested.item);
+  trace_descent(task, *submitter, nested.item);
   const bool unwanted = cancelling_ || submitter->cancel_requested;
   if (const Mishap* crash = recall_crash(task)) refusal = *crash;
   start_task(task, call, &options, parent);

@@ -52,6 +52,7 @@ void Task::on_result(const Blob& result, Handles handles, ValueTable& values) {
 
 void Task::on_end(Root& root, std::shared_ptr<Fault> fault) {
   if (ledger && !fault) remember(*root.memo());
+  if (lineage) lineage->make_final(0, 1);
   root.end_task(*this, std::move(fault));
 }
 
@@ -59,6 +60,7 @@ void Task::on_retire() {
   cargo.reset();
   rules.reset();
   ledger.reset();
+  lineage.reset();
   const TaskRef last = std::move(self);
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/lineage.hpp"
 #include "runtime/memo.hpp"
 #include "runtime/records.hpp"
 #include "runtime/task_state.hpp"
@@ -38,8 +39,8 @@ struct Work : scheduler::Job {
   virtual void on_result(const Blob& result, Handles handles, ValueTable& values) = 0;
   /// The attempt has failed: in the item at this place in its order, or in the first without a result.
   virtual void on_failure(std::uint32_t /*item*/) {}
-  /// The task must not run again; or the item at this index, or else any of its items.
-  virtual void on_unrepeatable(std::optional<std::uint64_t> /*index*/) { edit_rules().repeatable = false; }
+  /// The task must not run again; or the item at this index.
+  virtual void on_unrepeatable(std::uint64_t /*index*/) { edit_rules().repeatable = false; }
   /// The job has ended; `fault` is null if it succeeded.
   virtual void on_end(Root& root, std::shared_ptr<Fault> fault) = 0;
   /// The scheduler has let go of it.
@@ -57,6 +58,7 @@ struct Work : scheduler::Job {
   [[nodiscard]] virtual Memo::Key key_of(std::uint64_t item) const = 0;
 
   std::unique_ptr<MemoLedger> ledger;
+  std::unique_ptr<Lineage> lineage;
   std::unique_ptr<Mishap> mishap;
   std::int32_t last_worker = -1;
   std::uint8_t reruns = 0;  ///< How often a nested task has taken its process with it.

@@ -30,9 +30,15 @@ class Network {
   /// Bytes being sent or received, which move only while someone polls.
   [[nodiscard]] virtual std::size_t bytes_in_flight() const = 0;
 
+  /// Whether the job goes on when a process dies.
+  [[nodiscard]] virtual bool survives_losses() const { return false; }
+  /// A process that has died, once for each. Ask when `receive` has nothing: it has nothing more from it.
+  virtual std::optional<int> take_loss() { return std::nullopt; }
+
   /// Collective: everyone's `mine`, by rank.
   virtual std::vector<Bytes> exchange(const Bytes& mine) = 0;
   /// Collective: returns when no message is on its way. Those that arrive are kept for `receive`.
+  /// Dead processes are left out, but the root's death is an `Error`.
   virtual void drain() = 0;
 
   /// Ends every process of the job.

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <numeric>
 
-#include "transport/clock.hpp"
 #include "transport/farewell_mpi.hpp"
 
 namespace drover::detail {
@@ -51,15 +51,20 @@ void check_mpi(int code, const char* call) {
   throw Error(fmt::format("{} failed: {}", call, text.data()));
 }
 
-void await_request(MPI_Request& request, const char* call) {
+int outcome_of(MPI_Request& request) {
+  int code = MPI_SUCCESS;
   poll_politely([&] {
     int done = 0;
-    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call);
-    return done != 0;
+    code = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    return done != 0 || code != MPI_SUCCESS;
   });
+  return code;
 }
 
+void await_request(MPI_Request& request, const char* call) { check_mpi(outcome_of(request), call); }
+
 MpiNetwork::MpiNetwork(MPI_Comm comm, MpiLimits limits) : limits_(limits) {
+  if (survives_losses_) refuse_dead_ranks(comm);
   MPI_Request request = MPI_REQUEST_NULL;
   check_mpi(MPI_Comm_idup(comm, &comm_, &request), "MPI_Comm_idup");
   await_request(request, "MPI_Comm_idup");
@@ -71,8 +76,12 @@ MpiNetwork::MpiNetwork(MPI_Comm comm, MpiLimits limits) : limits_(limits) {
   MPI_Query_thread(&level);
   multiple_ = level == MPI_THREAD_MULTIPLE;
   sent_to_.resize(size_);
-  check_mpi(MPI_Recv_init(envelope_.extend(limits_.envelope), static_cast<int>(limits_.envelope), MPI_BYTE,
-                          MPI_ANY_SOURCE, envelope_tag, comm_, &envelope_request_),
+  signalled_.resize(size_);
+  lost_.resize(size_);
+  envelope_.extend(limits_.envelope);
+  if (survives_losses_) return;
+  check_mpi(MPI_Recv_init(envelope_.data(), static_cast<int>(limits_.envelope), MPI_BYTE, MPI_ANY_SOURCE,
+                          envelope_tag, comm_, &envelope_request_),
             "MPI_Recv_init");
 }
 
@@ -84,7 +93,7 @@ MpiNetwork::~MpiNetwork() {
     MPI_Cancel(&envelope_request_);
     MPI_Wait(&envelope_request_, MPI_STATUS_IGNORE);
   }
-  MPI_Request_free(&envelope_request_);
+  if (!survives_losses_) MPI_Request_free(&envelope_request_);
   MPI_Comm_free(&comm_);
 }
 
@@ -95,44 +104,54 @@ void MpiNetwork::send(Message&& message) {
 
 void MpiNetwork::post(Message&& message) {
   const int peer = message.to.process;
-  sent_to_.at(peer) = true;
+  if (lost_.at(peer)) return;
+  sent_to_[peer] = true;
   seal(message, limits_.envelope);
   MPI_Request envelope = MPI_REQUEST_NULL;
-  check_mpi(MPI_Isend(message.body.data(), static_cast<int>(message.body.size()), MPI_BYTE, peer,
-                      envelope_tag, comm_, &envelope),
-            "MPI_Isend");
+  if (!went_well(MPI_Isend(message.body.data(), static_cast<int>(message.body.size()), MPI_BYTE, peer,
+                           envelope_tag, comm_, &envelope),
+                 "MPI_Isend")) {
+    return;
+  }
   if (message.payloads.empty()) {
     int done = 0;
-    check_mpi(MPI_Test(&envelope, &done, MPI_STATUS_IGNORE), "MPI_Isend");
-    if (done != 0) return;
+    if (!went_well(MPI_Test(&envelope, &done, MPI_STATUS_IGNORE), "MPI_Isend") || done != 0) return;
   }
   Outgoing& out = outgoing_.emplace_back();
+  out.peer = peer;
   out.requests.push_back(envelope);
   out.bytes = message.body.size();
   for (const Bytes& payload : message.payloads) {
     out.bytes += payload.size();
     for_each_part(payload.span(), limits_.part, [&](const std::byte* data, int count) {
-      check_mpi(MPI_Isend(data, count, MPI_BYTE, peer, payload_tag, comm_, &out.requests.emplace_back()),
-                "MPI_Isend");
+      MPI_Request& request = out.requests.emplace_back(MPI_REQUEST_NULL);
+      went_well(MPI_Isend(data, count, MPI_BYTE, peer, payload_tag, comm_, &request), "MPI_Isend");
     });
   }
   bytes_in_flight_ += out.bytes;
   out.message = std::move(message);
 }
 
-bool MpiNetwork::complete(Transfer& transfer) {
-  for (; !transfer.requests.empty(); transfer.requests.pop_back()) {
+template <class Kind>
+bool MpiNetwork::complete(Kind& transfer) {
+  for (; !transfer.requests.empty() && !lost_[transfer.peer]; transfer.requests.pop_back()) {
     int done = 0;
-    check_mpi(MPI_Test(&transfer.requests.back(), &done, MPI_STATUS_IGNORE), "a transfer between ranks");
-    if (done == 0) return false;
+    const int code = MPI_Test(&transfer.requests.back(), &done, MPI_STATUS_IGNORE);
+    if (went_well(code, "a transfer between ranks")) {
+      if (done == 0) return false;
+    } else if (std::is_same_v<Kind, Incoming>) {
+      // After a failed send, by contrast, what the peer had sent is still read before it counts as lost.
+      mark_lost(transfer.peer);
+    }
   }
+  if (lost_[transfer.peer]) return false;
   bytes_in_flight_ -= std::exchange(transfer.bytes, 0);
   return true;
 }
 
 void MpiNetwork::accept(int source, std::span<const std::byte> envelope) {
   if (envelope.empty()) {
-    if (source == 0 || rank_ == 0) ++drain_signals_;
+    if (source == 0 || rank_ == 0) signalled_[source] = true;
     return;
   }
   Arrival arrival(envelope);
@@ -140,32 +159,67 @@ void MpiNetwork::accept(int source, std::span<const std::byte> envelope) {
     return arrived_.push_back(std::move(arrival).finish());
   }
   Incoming& in = incoming_[source].emplace_back(std::move(arrival));
+  in.peer = source;
   for (Buffer& payload : in.arrival.payloads()) {
     in.bytes += payload.size();
     for_each_part(std::span(payload.data(), payload.size()), limits_.part, [&](std::byte* data, int count) {
-      check_mpi(MPI_Irecv(data, count, MPI_BYTE, source, payload_tag, comm_, &in.requests.emplace_back()),
-                "MPI_Irecv");
+      const int code =
+          MPI_Irecv(data, count, MPI_BYTE, source, payload_tag, comm_, &in.requests.emplace_back());
+      if (!went_well(code, "MPI_Irecv")) mark_lost(source);
     });
   }
   bytes_in_flight_ += in.bytes;
 }
 
-void MpiNetwork::progress() {
+/// Returns whether a receive has been started.
+bool MpiNetwork::post_envelope() {
+  if (!survives_losses_) {
+    check_mpi(MPI_Start(&envelope_request_), "MPI_Start");
+    return true;
+  }
+  for (;;) {
+    int found = 0;
+    MPI_Message matched = MPI_MESSAGE_NULL;
+    MPI_Status status;
+    const int code = MPI_Improbe(MPI_ANY_SOURCE, envelope_tag, comm_, &found, &matched, &status);
+    if (code != MPI_SUCCESS || found == 0) {
+      watch_for_losses(code);
+      return false;
+    }
+    envelope_source_ = status.MPI_SOURCE;
+    // A dead rank's late envelope is out of the way now that it has been matched.
+    if (lost_[envelope_source_]) continue;
+    const auto size = static_cast<int>(limits_.envelope);
+    if (went_well(MPI_Imrecv(envelope_.data(), size, MPI_BYTE, &matched, &envelope_request_), "MPI_Imrecv")) {
+      return true;
+    }
+    mark_lost(envelope_source_);
+  }
+}
+
+bool MpiNetwork::receive_envelope() {
+  // Posted here and not straight after the last arrival, so that the reply to that goes out first.
+  envelope_posted_ = envelope_posted_ || post_envelope();
+  if (!envelope_posted_) return false;
+  int done = 0;
+  MPI_Status status;
+  if (!went_well(MPI_Test(&envelope_request_, &done, &status), "a receive")) {
+    mark_lost(envelope_source_);
+    return false;
+  }
+  if (done == 0) return false;
+  envelope_posted_ = false;
+  int size = 0;
+  MPI_Get_count(&status, MPI_BYTE, &size);
+  accept(status.MPI_SOURCE, envelope_.span().first(size));
+  return true;
+}
+
+bool MpiNetwork::progress() {
   if (!deferred_.empty()) {
     for (Message& message : std::exchange(deferred_, {})) post(std::move(message));
   }
-
-  // Posted here and not straight after the last arrival, so that the reply to that goes out first.
-  if (!std::exchange(envelope_posted_, true)) check_mpi(MPI_Start(&envelope_request_), "MPI_Start");
-  int done = 0;
-  MPI_Status status;
-  check_mpi(MPI_Test(&envelope_request_, &done, &status), "a receive");
-  if (done != 0) {
-    envelope_posted_ = false;
-    int size = 0;
-    MPI_Get_count(&status, MPI_BYTE, &size);
-    accept(status.MPI_SOURCE, envelope_.span().first(size));
-  }
+  const bool received = receive_envelope();
 
   for (auto source = incoming_.begin(); source != incoming_.end();) {
     std::deque<Incoming>& queue = source->second;
@@ -181,6 +235,8 @@ void MpiNetwork::progress() {
     if (outgoing_.size() < 2) break;
     outgoing_.splice(outgoing_.end(), outgoing_, outgoing_.begin());
   }
+  if (has_new_wreckage_) clear_wreckage();
+  return received;
 }
 
 std::optional<Message> MpiNetwork::receive() {
@@ -192,6 +248,18 @@ std::optional<Message> MpiNetwork::receive() {
 }
 
 std::vector<Bytes> MpiNetwork::exchange(const Bytes& mine) {
+  try {
+    return gather_from_all(mine);
+  } catch (const Error& error) {
+    if (!survives_losses_) throw;
+    // It may have succeeded on other ranks, which would wait for this one for ever.
+    std::fprintf(stderr, "drover: a rank was lost while the pool started (%s). Start the job again.\n",
+                 error.what());
+    MpiNetwork::abort(1);
+  }
+}
+
+std::vector<Bytes> MpiNetwork::gather_from_all(const Bytes& mine) {
   const auto size = static_cast<int>(mine.size());
   std::vector<int> sizes(size_);
   MPI_Request request = MPI_REQUEST_NULL;
@@ -216,8 +284,11 @@ std::vector<Bytes> MpiNetwork::exchange(const Bytes& mine) {
 
 /// Sends an empty envelope. An acknowledged one completes only when it, and so all before it, has arrived.
 void MpiNetwork::signal(int peer, bool acknowledged) {
-  MPI_Request& request = outgoing_.emplace_back().requests.emplace_back();
-  check_mpi(
+  if (lost_[peer]) return;
+  Outgoing& out = outgoing_.emplace_back();
+  out.peer = peer;
+  MPI_Request& request = out.requests.emplace_back(MPI_REQUEST_NULL);
+  went_well(
       (acknowledged ? MPI_Issend : MPI_Isend)(nullptr, 0, MPI_BYTE, peer, envelope_tag, comm_, &request),
       "MPI_Isend");
 }
@@ -226,9 +297,8 @@ template <class Condition>
 void MpiNetwork::poll_until(Condition done) {
   poll_politely([&] {
     // The loop ends at the first poll that finds no envelope, or that finds the one it waits for.
-    do {
-      progress();
-    } while (!done() && !envelope_posted_);
+    while (progress() && !done()) {
+    }
     return done();
   });
 }
@@ -245,9 +315,11 @@ void MpiNetwork::drain() {
     poll_until([&] { return outgoing_.empty(); });
     signal(0, false);
   }
-  const int expected = rank_ == 0 ? size_ - 1 : 1;
-  poll_until([&] { return drain_signals_ >= expected; });
-  drain_signals_ -= expected;
+  for (int peer = 0; peer < (rank_ == 0 ? size_ : 1); ++peer) {
+    if (peer != rank_) poll_until([&] { return signalled_[peer] || lost_[peer]; });
+  }
+  if (rank_ != 0 && !signalled_[0]) throw Error("the root was lost as the run ended");
+  signalled_.assign(size_, false);
   for (int peer = 1; peer < size_ && rank_ == 0; ++peer) signal(peer, false);
   poll_until([&] { return outgoing_.empty() && incoming_.empty(); });
 }

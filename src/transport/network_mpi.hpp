@@ -8,6 +8,7 @@
 #include <map>
 #include <thread>
 
+#include "transport/clock.hpp"
 #include "transport/network.hpp"
 
 namespace drover::detail {
@@ -15,7 +16,9 @@ namespace drover::detail {
 /// Throws an `Error` that names the call if `code` is not `MPI_SUCCESS`.
 void check_mpi(int code, const char* call);
 
-/// Waits for a request without keeping a core busy, which MPI's own waits do.
+/// Waits for a request without keeping a core busy, which MPI's own waits do, and returns its code.
+int outcome_of(MPI_Request& request);
+/// The same, but throws as `check_mpi` does.
 void await_request(MPI_Request& request, const char* call);
 
 /// Sizes at which the network changes its way. Tests shrink them.
@@ -28,9 +31,12 @@ struct MpiLimits {
 ///
 /// A receive for the next envelope is always posted. An envelope lists the sizes of its payloads, which
 /// follow under another tag, straight into their final buffers.
-class MpiNetwork final : public Network {
+///
+/// Where ranks may die, an envelope is matched before it is received. A wildcard receive whose sender died
+/// half way through would never end, and could not be told from a slow one.
+class MpiNetwork : public Network {
  public:
-  /// Collective.
+  /// Collective. Throws on every rank if `comm` has a dead one.
   explicit MpiNetwork(MPI_Comm comm, MpiLimits limits = {});
   MpiNetwork(const MpiNetwork&) = delete;
   MpiNetwork& operator=(const MpiNetwork&) = delete;
@@ -46,6 +52,8 @@ class MpiNetwork final : public Network {
   void send(Message&& message) override;
   std::optional<Message> receive() override;
   [[nodiscard]] std::size_t bytes_in_flight() const override { return bytes_in_flight_; }
+  [[nodiscard]] bool survives_losses() const override { return survives_losses_; }
+  std::optional<int> take_loss() override;
   std::vector<Bytes> exchange(const Bytes& mine) override;
   void drain() override;
   [[noreturn]] void abort(int status) override;
@@ -58,6 +66,7 @@ class MpiNetwork final : public Network {
   struct Transfer {
     std::vector<MPI_Request> requests;
     std::size_t bytes = 0;
+    int peer = 0;
   };
   struct Outgoing : Transfer {
     Message message;
@@ -67,13 +76,36 @@ class MpiNetwork final : public Network {
     Arrival arrival;
   };
 
+  /// What was on its way to or from dead ranks. It is never waited for, but MPI may still use its memory.
+  struct Wreckage {
+    std::vector<Buffer> envelopes;
+    std::list<std::deque<Incoming>> incoming;
+    std::list<Outgoing> outgoing;
+  };
+
   void post(Message&& message);
-  void progress();
+  /// Returns whether an envelope came.
+  bool progress();
+  bool post_envelope();
+  bool receive_envelope();
+  std::vector<Bytes> gather_from_all(const Bytes& mine);
   void accept(int source, std::span<const std::byte> envelope);
-  bool complete(Transfer& transfer);
+  template <class Kind>
+  bool complete(Kind& transfer);
   void signal(int peer, bool acknowledged);
   template <class Condition>
   void poll_until(Condition done);
+
+  // In losses_mpi.cpp.
+  static bool losses_are_survivable();
+  static void refuse_dead_ranks(MPI_Comm comm);
+  /// Whether a call succeeded. Throws if it failed, unless that is because a rank has died.
+  bool went_well(int code, const char* call) const;
+  /// Takes the code of a probe that found nothing.
+  void watch_for_losses(int code);
+  std::vector<int> acknowledge_losses();
+  void mark_lost(int peer);
+  void clear_wreckage();
 
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
@@ -85,6 +117,7 @@ class MpiNetwork final : public Network {
   Buffer envelope_;
   MPI_Request envelope_request_ = MPI_REQUEST_NULL;
   bool envelope_posted_ = false;
+  int envelope_source_ = MPI_ANY_SOURCE;
   std::map<int, std::deque<Incoming>> incoming_;  ///< By source, whose later messages wait their turn.
   std::deque<Message> arrived_;
   std::vector<Message> deferred_;
@@ -92,7 +125,14 @@ class MpiNetwork final : public Network {
   std::size_t bytes_in_flight_ = 0;
 
   std::vector<bool> sent_to_;
-  int drain_signals_ = 0;
+  std::vector<bool> signalled_;  ///< Whose signal has come in this drain.
+
+  bool survives_losses_ = losses_are_survivable();
+  std::vector<bool> lost_;
+  std::deque<int> untold_losses_;
+  bool has_new_wreckage_ = false;
+  Wreckage wreckage_;
+  Nanos next_watch_{0};
 };
 
 }  // namespace drover::detail

@@ -14,6 +14,7 @@ enum class Channel : std::uint8_t {
   tasks,
   values,
   control,
+  consent,
   array,
   team,
   sink,

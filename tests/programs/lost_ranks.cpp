@@ -1,0 +1,224 @@
+// Kills ranks in the way that its argument names, and prints what the driver sees.
+
+#include <drover/drover.hpp>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <mutex>
+#include <random>
+#include <string>
+#include <thread>
+
+namespace {
+
+using namespace std::chrono_literals;
+using drover::Pool;
+namespace this_task = drover::this_task;
+
+int own_rank() { return this_task::worker().rank; }
+
+void die_on(int rank) {
+  if (own_rank() == rank) std::raise(SIGKILL);
+}
+
+void run_for_ever() {
+  for (;;) std::this_thread::sleep_for(1s);
+}
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+void show_failure(const char* label, const std::function<void()>& action) {
+  std::cout << label << ": ";
+  try {
+    action();
+    std::cout << "no failure\n";
+  } catch (const drover::TaskError& error) {
+    std::cout << (error.kind() == drover::Failure::worker_lost ? "worker_lost: " : "other: ") << error.what()
+              << '\n';
+  } catch (const drover::Error& error) {
+    std::cout << "error: " << error.what() << '\n';
+  }
+}
+
+void show_failure(const char* label, const drover::Future<void>& future) {
+  show_failure(label, [&] { future.get(); });
+}
+
+/// Prints each loss, and counts it in `losses`.
+void watch(Pool& pool, int& losses) {
+  pool.on_lost([&losses, driver = std::this_thread::get_id()](const drover::LostRank& lost) {
+    require(std::this_thread::get_id() == driver, "a callback ran on another thread than the driver's");
+    std::cout << "lost " << lost.rank << " on " << lost.host << '\n';
+    ++losses;
+  });
+}
+
+/// Dies on rank 3, with the futures of one task that has failed and one that runs until it is stopped.
+long parent() {
+  if (own_rank() != 3) return this_task::submit([] { return 1L; }).get();
+  const auto failed = this_task::submit({.worker = 0}, [] { throw std::runtime_error("unseen"); });
+  const auto endless = this_task::submit({.worker = 0}, [] {
+    while (!this_task::stop_requested()) std::this_thread::sleep_for(1ms);
+  });
+  failed.wait();
+  die_on(3);
+  return 0;
+}
+
+// Five ranks. Each loop goes on until its victim has been given work.
+void work(Pool& pool) {
+  int losses = 0;
+  watch(pool, losses);
+  while (losses < 1) {
+    std::vector<drover::Future<int>> futures;
+    futures.reserve(200);
+    for (int i = 0; i < 200; ++i) {
+      futures.push_back(pool.submit([](int x) { return die_on(1), x * this_task::attempt(); }, i));
+    }
+    for (int i = 0; i < 200; ++i) require(futures[i].get() == i, "a task is wrong, or used an attempt");
+  }
+  while (losses < 2) {
+    const auto twice = [](long i) {
+      if (i % 1000 == 999) die_on(2);
+      return 2 * i;
+    };
+    long count = 0;
+    for (const long result : pool.map(twice, std::views::iota(0L, 50'000L))) {
+      require(result == 2 * count++, "an item is wrong");
+    }
+    require(count == 50'000, "items are missing");
+  }
+  while (losses < 3) require(pool.submit(parent).get() == 1, "a nested task is wrong");
+
+  std::cout << "survivors:";
+  for (const int rank : pool.everywhere(own_rank)) std::cout << ' ' << rank;
+  std::cout << '\n';
+  show_failure("pinned", pool.submit({.worker = 1}, die_on, -1));
+  show_failure("team", pool.submit({.team = 3}, die_on, -1));
+  // The driver returns before this death, so its callback never runs.
+  pool.on_lost([](const drover::LostRank&) {});
+  pool.submit({.worker = 4}, [] { std::thread([] { std::raise(SIGKILL); }).detach(); }).cancel();
+}
+
+/// Each rank but the root dies at some moment while data of every size moves both ways.
+void transfers(Pool& pool, unsigned seed) {
+  const auto echo = [](const std::string& text, int victim, int delay) {
+    static std::once_flag once;
+    if (own_rank() == victim) {
+      std::call_once(once, [delay] {
+        std::thread([delay] {
+          std::this_thread::sleep_for(std::chrono::microseconds(delay));
+          std::raise(SIGKILL);
+        }).detach();
+      });
+    }
+    return std::vector<std::string>{text, text};
+  };
+  std::mt19937 random(seed);
+  int losses = 0;
+  watch(pool, losses);
+  while (losses < pool.workers() - 1) {
+    std::vector<std::pair<std::string, drover::Future<std::vector<std::string>>>> calls;
+    const int victim = losses + 1;
+    for (int i = 0; i < 40; ++i) {
+      const std::string text(std::size_t{1500} << (random() % 3 == 0 ? random() % 11 : 0),
+                             static_cast<char>(i));
+      calls.emplace_back(text, pool.submit(echo, text, victim, static_cast<int>(random() % 20'000)));
+    }
+    for (const auto& [text, future] : calls)
+      require(future.get() == std::vector{text, text}, "data is wrong");
+  }
+}
+
+// Five ranks, with no worker on the root.
+void poison(Pool& pool) {
+  show_failure("poison", pool.submit([] { die_on(own_rank()); }));
+  std::cout << "after: " << pool.submit([] { return 42; }).get() << '\n';
+  show_failure("last", [&] { pool.for_each([](int) { die_on(own_rank()); }, std::views::iota(0, 100)); });
+  show_failure("submit", pool.submit(die_on, -1));
+  show_failure("everywhere", [&] { pool.everywhere(die_on, -1); });
+}
+
+// Five ranks.
+void teams_and_arrays(Pool& pool) {
+  const auto meet = [](int victim) {
+    this_task::team().barrier();
+    die_on(victim);
+    this_task::team().barrier();
+  };
+  show_failure("team", pool.submit({.team = 5}, meet, 4));
+  show_failure("next team", pool.submit({.team = 4}, meet, -1));
+
+  const auto array = pool.array<double>(4, 1, {.fill = 0, .spread = true});
+  const std::vector<double> one{1.0};
+  array.put(1, one);
+  array.put(2, one);
+  const auto waiting = pool.submit({.after = {array.chunk(3)}}, die_on, -1);
+  static_cast<void>(pool.submit({.worker = 3}, die_on, 3).ok());
+  show_failure("after", waiting);
+  show_failure("unwritten", [&] { std::cout << array.get(3)[0]; });
+  static_cast<void>(pool.submit({.worker = 1}, die_on, 1).ok());
+  show_failure("written", [&] { std::cout << array.get(1)[0]; });
+  show_failure("in a task",
+               pool.submit(
+                   {.worker = 2}, [](drover::Array<double> a) { std::cout << a.get(1)[0]; }, array));
+  std::cout << "alive: " << array.get(2)[0] << '\n';
+
+  const auto add = [](drover::Array<double> sums) {
+    sums.accumulate(0, std::vector{1.0});
+    sums.flush();
+    die_on(2);
+  };
+  int added = 0;
+  drover::Future<void> last;
+  do {
+    last = pool.submit({.retries = 2}, add, array);
+    ++added;
+  } while (last.ok());
+  show_failure("sum", last);
+  std::cout << "counted twice: " << array.get(0)[0] - added << '\n';
+}
+
+/// Returns once a task that never ends has started on rank 1.
+void occupy_rank_1(Pool& pool) {
+  bool started = false;
+  const auto sink = pool.sink<int>([&](int) { started = true; });
+  pool.submit(
+      {.worker = 1}, [](drover::Sink<int> out) { out.send(0), run_for_ever(); }, sink);
+  while (!started) pool.wait_one_for(1ms);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string name = argc > 1 ? argv[1] : "";
+  const std::map<std::string, std::function<void(Pool&)>> drivers{
+      {"work", work},
+      {"transfers", [&](Pool& pool) { transfers(pool, std::stoul(argv[2])); }},
+      {"poison", poison},
+      {"teams-and-arrays", teams_and_arrays},
+      {"root-dies",
+       [](Pool& pool) {
+         occupy_rank_1(pool);
+         std::raise(SIGKILL);
+       }},
+      {"driver-throws",
+       [](Pool& pool) {
+         static_cast<void>(pool.submit({.worker = 2}, die_on, 2).ok());
+         occupy_rank_1(pool);
+         throw std::runtime_error("enough");
+       }},
+      {"task-exits",
+       [](Pool& pool) { show_failure("exit", pool.submit({.worker = 1}, [] { std::exit(0); })); }},
+  };
+  const int status = drover::run(drivers.at(name));
+  if (name != "poison") return status;
+  const int second = drover::run([](Pool&) { std::cout << "a second driver ran\n"; });
+  if (drover::is_root()) std::cout << "statuses: " << status << ' ' << second << '\n';
+}
