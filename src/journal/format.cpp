@@ -72,7 +72,7 @@ Survey read_records(std::span<const std::byte> file, std::string_view name,
     }
     if (head.kind_and_size >> kind_bits > in.remaining()) break;
     const StoredRecord record = record_at(file, offset);
-    offset += sizeof(Head) + record.body.size();
+    offset = record.end();
     if (head.body_check != check_body(record.body)) continue;
     survey.damaged += record.offset - std::exchange(survey.end, offset);
     visit(record);

@@ -36,6 +36,9 @@ struct StoredRecord {
   Digest key;
   std::span<const std::byte> body;
   std::uint64_t offset;
+
+  [[nodiscard]] std::uint64_t end() const noexcept { return offset + sizeof(Head) + body.size(); }
+  [[nodiscard]] bool is_result() const noexcept { return kind >= RecordKind::build_result; }
 };
 
 /// The head of a record that will stand at `record.offset` in the file.

@@ -52,7 +52,11 @@ std::pair<std::uint64_t, Digest> Journal::load() {
   Digest writer;
   std::map<Digest, std::uint64_t> results_by_build;
   std::uint64_t* results = &results_by_build[writer];
+  std::uint64_t all_results = 0;
+  std::vector<Index::Stretch> stretches;
   const Survey survey = read_records(contents_.span(), path_.string(), [&](const StoredRecord& record) {
+    if (stretches.empty() || stretches.back().end != record.offset) stretches.push_back({record.offset});
+    stretches.back().end = record.end();
     switch (record.kind) {
       case RecordKind::build:
         writer = record.key;
@@ -69,9 +73,10 @@ std::pair<std::uint64_t, Digest> Journal::load() {
         ++*results;
         [[fallthrough]];
       case RecordKind::named_result:
-        index_.insert(record.key).offset = record.offset;
+        ++all_results;
     }
   });
+  index_ = Index(contents_.span(), stretches, all_results);
   if (survey.damaged > 0) {
     report(fmt::format("the journal {} has {} damaged bytes. The records around them are used.",
                        path_.string(), survey.damaged));
@@ -79,8 +84,7 @@ std::pair<std::uint64_t, Digest> Journal::load() {
   if (writer != build_ && writer != Digest() && *results > 0) {
     report(
         fmt::format("the program was rebuilt since it wrote the journal {}, so {} finished task{} will run "
-                    "again. To keep "
-                    "a task's results across builds, give it a name and a version.",
+                    "again. To keep a task's results across builds, give it a name and a version.",
                     path_.string(), *results, *results == 1 ? "" : "s"));
   }
   return {survey.end, writer};
@@ -106,15 +110,23 @@ bool Journal::claim(const Digest& name, const Digest& function, std::string_view
   return false;
 }
 
-Memo::Entry Journal::recall(const Key& call, std::span<const std::byte> item,
-                            std::span<const std::shared_ptr<Value>> handles) {
-  Entry entry{keys_.of_item(call, item, handles)};
-  if (entry.key.reach == Reach::none) return entry;
-  Index::Slot& first = index_.insert(entry.key.digest);
-  const std::uint64_t earlier_calls = first.calls++;
-  entry.key.digest.low += earlier_calls;
-  const std::uint64_t offset = earlier_calls == 0 ? first.offset : index_.offset_of(entry.key.digest);
-  if (offset != 0) entry.result = record_at(contents_.span(), offset).body;
+Memo::Key Journal::identify_item(const Key& call, std::span<const std::byte> item,
+                                 std::span<const std::shared_ptr<Value>> handles) {
+  const Key key = keys_.of_item(call, item, handles);
+  index_.expect(key.digest);
+  return key;
+}
+
+Memo::Entry Journal::recall(const Key& item) {
+  Entry entry{item};
+  if (item.reach == Reach::none) return entry;
+  std::optional<Index::Found> found = index_.find(item.digest, true);
+  if (!found || found->was_marked) {
+    const std::uint64_t earlier_calls = calls_.count(item.digest) + (found ? 1 : 0);
+    entry.key.digest.low += earlier_calls;
+    if (earlier_calls > 0) found = index_.find(entry.key.digest, false);
+  }
+  if (found) entry.result = found->result;
   return entry;
 }
 

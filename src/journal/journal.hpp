@@ -23,8 +23,9 @@ class Journal final : public Memo, private Names {
 
   void inspect(Value& value) override { Keys::inspect(value); }
   Key identify(const Invocation& call) override { return keys_.of_call(call); }
-  Entry recall(const Key& call, std::span<const std::byte> item,
-               std::span<const std::shared_ptr<Value>> handles) override;
+  Key identify_item(const Key& call, std::span<const std::byte> item,
+                    std::span<const std::shared_ptr<Value>> handles) override;
+  Entry recall(const Key& item) override;
   void remember(const Key& key, Bytes result) override;
 
   void settle() override;
@@ -51,6 +52,7 @@ class Journal final : public Memo, private Names {
   Digest build_;
   Keys keys_;
   Index index_;
+  Tally calls_;  ///< All but the first call of each key in the index, which leaves a mark there.
   std::map<Digest, Name> names_;
   bool failure_reported_ = false;
 

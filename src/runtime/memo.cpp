@@ -61,7 +61,8 @@ bool Task::recall(Root& root) {
     call.handles = cargo->handles;
     call.store = cargo->store.get();
   }
-  ledger->entry = root.memo()->recall(root.memo()->identify(call), {}, {});
+  Memo& memo = *root.memo();
+  ledger->entry = memo.recall(memo.identify_item(memo.identify(call), {}, {}));
   if (!ledger->entry.result) return false;
   on_start(root, std::max(pin, 0));
   on_result({*ledger->entry.result}, {}, root.node().values());
@@ -124,13 +125,17 @@ void Flow::identify() {
 }
 
 void Flow::look_up() {
+  constexpr std::size_t lead = 16;
   for (const std::shared_ptr<Lot>& lot : std::exchange(unknown_, {})) {
+    std::vector<Memo::Entry>& entries = lot->entries;
     Block::End start{0, 0};
-    for (std::size_t i = 0; i < lot->entries.size(); ++i) {
+    for (std::size_t i = 0; i < entries.size() + lead; ++i) {
+      if (i >= lead) entries[i - lead] = memo_->recall(entries[i - lead].key);
+      if (i >= entries.size()) continue;
       const Block::End end = lot->ends.empty() ? Block::End{start.bytes + lot->item_size, 0} : lot->ends[i];
-      lot->entries[i] =
-          memo_->recall(*key_, lot->bytes.span().subspan(start.bytes, end.bytes - start.bytes),
-                        std::span(lot->handles).subspan(start.handles, end.handles - start.handles));
+      entries[i].key =
+          memo_->identify_item(*key_, lot->bytes.span().subspan(start.bytes, end.bytes - start.bytes),
+                               std::span(lot->handles).subspan(start.handles, end.handles - start.handles));
       start = end;
     }
   }

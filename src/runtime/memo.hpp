@@ -55,9 +55,12 @@ class Memo : public Service {
 
   /// All values that the call refers to must exist.
   virtual Key identify(const Invocation& call) = 0;
-  /// Looks up a task, or an item of a map. Each call with the same contents gets the next key.
-  virtual Entry recall(const Key& call, std::span<const std::byte> item,
-                       std::span<const std::shared_ptr<Value>> handles) = 0;
+  /// The key of an item of a map; that of a task is its empty item's. `recall` is quicker for a key that was
+  /// made a few keys earlier.
+  virtual Key identify_item(const Key& call, std::span<const std::byte> item,
+                            std::span<const std::shared_ptr<Value>> handles) = 0;
+  /// Looks up an item's key. Each call with the same contents gets the next key.
+  virtual Entry recall(const Key& item) = 0;
   virtual void remember(const Key& key, Bytes result) = 0;
 
   void receive(Message& /*message*/) final { throw_garbled("it is for a service that takes no messages"); }

@@ -176,12 +176,40 @@ TEST_F(JournalFile, TheLeftoversOfDeadRunsAreNotInTheWay) {
   }
 }
 
-TEST(JournalIndex, ItKeepsEveryKeyAsItGrows) {
+TEST(JournalIndex, ItFindsTheLastResultOfEachKeyAndNothingElse) {
   constexpr std::uint64_t count = 20'000;
-  Index index;
-  for (std::uint64_t i = 1; i <= count; ++i) index.insert({i / 2, i % 2}).offset = i;
-  for (std::uint64_t i = 1; i <= count; ++i) ASSERT_EQ(index.offset_of({i / 2, i % 2}), i);
-  EXPECT_EQ(index.offset_of({1, 2}), 0);
+  drover::detail::Buffer file;
+  std::vector<Index::Stretch> stretches;
+  const auto add = [&](RecordKind kind, Digest key, std::uint64_t value) {
+    file.put(value);  // Damage between the stretches.
+    const StoredRecord record{kind, key, std::as_bytes(std::span(&value, 1)), file.size()};
+    file.put(head_of(record));
+    file.put(value);
+    stretches.push_back({record.offset, record.end()});
+  };
+  add(RecordKind::contest, {count, 0}, 0);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    // Keys that differ in few bits, which the index does not hold.
+    add(RecordKind::build_result, {i / 2, i % 2}, 0);
+    add(RecordKind::named_result, {i / 2, i % 2}, i);
+  }
+  Index index(file.span(), stretches, 2 * count);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const Index::Found found = index.find({i / 2, i % 2}, i % 3 == 0).value();
+    ASSERT_EQ(drover::detail::Reader(found.result).get<std::uint64_t>(), i);
+    ASSERT_FALSE(found.was_marked);
+    ASSERT_EQ(index.find({i / 2, i % 2}, false).value().was_marked, i % 3 == 0);
+  }
+  EXPECT_FALSE(index.find({1, 2}, false));
+  EXPECT_FALSE(index.find({count, 0}, false));
+  EXPECT_FALSE(Index().find({}, false));
+}
+
+TEST(JournalTally, ItKeepsEveryCountAsItGrows) {
+  Tally tally;
+  for (std::uint64_t round = 0; round < 3; ++round) {
+    for (std::uint64_t i = 0; i < 20'000; ++i) ASSERT_EQ(tally.count({i / 2, i % 2}), round);
+  }
 }
 
 }  // namespace
