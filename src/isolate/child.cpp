@@ -56,6 +56,7 @@ class ChildSide final : public Uplink {
     // What a task has printed must be out before its end is known, as the child may be killed after that.
     if (Worker::current() != nullptr) flush_output();
     link_.send(std::move(message));
+    link_.flush();
   }
 
   std::optional<Bytes> fetch(std::uint64_t value) override {

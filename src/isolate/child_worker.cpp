@@ -90,7 +90,8 @@ void ChildWorker::await_transfers() {
 void ChildWorker::report_crash(const std::string& how) {
   std::vector<CrashStep> stack;
   for (Trail::Step& step : trail_->steps) {
-    if (const AttemptId attempt = step.attempt.exchange(no_attempt)) stack.push_back({attempt, step.item});
+    if (const AttemptId attempt = step.attempt.exchange(no_attempt))
+      stack.push_back({attempt == Trail::doomed ? child_->killed_for : attempt, step.item});
   }
   stillborn_ = stack.empty() ? stillborn_ + 1 : 0;
   if (stillborn_ > most_stillborn)
@@ -131,9 +132,11 @@ void ChildWorker::pass_on(Message&& message) {
 void ChildWorker::receive(Message& message) {
   if (message.channel == Channel::array && asked_.extract(message.from.process)) answered_.ring();
   if (message.channel != Channel::control) {
-    if (!awaits_reset_) child_->link.send(std::move(message));
+    if (!awaits_reset_) return child_->link.send(std::move(message));
+    if (message.channel == Channel::team) early_.push_back(std::move(message));
   } else if (message.body.empty()) {
     awaits_reset_ = false;
+    for (Message& early : std::exchange(early_, {})) child_->link.send(std::move(early));
   } else {
     stops_.emplace(Reader(message.body.span()).get<AttemptId>(), now());
     node_.attend();
@@ -141,14 +144,19 @@ void ChildWorker::receive(Message& message) {
 }
 
 Nanos ChildWorker::tick(Nanos time) {
-  if (stops_.empty()) return never;
-  for (const Trail::Step& step : trail_->steps) {
-    const AttemptId attempt = step.attempt;
+  if (stops_.empty() || child_->killed_for != no_attempt) return never;
+  for (Trail::Step& step : trail_->steps) {
+    AttemptId attempt = step.attempt;
     if (attempt == no_attempt) break;
     const auto stop = stops_.find(attempt);
     if (stop == stops_.end()) continue;
     const bool alone = &step == trail_->steps.data() && !step.is_slice;
-    if (alone || time - stop->second > grace_before_kill) child_->process.kill();
+    if ((alone || time - stop->second > grace_before_kill) &&
+        step.attempt.compare_exchange_strong(attempt, Trail::doomed)) {
+      child_->killed_for = attempt;
+      child_->process.kill();
+      return never;
+    }
   }
   std::erase_if(stops_, [&](const auto& stop) { return time - stop.second > stop_remembered; });
   return time + 10ms;

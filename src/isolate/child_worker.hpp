@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "isolate/child.hpp"
 #include "isolate/fork_helper.hpp"
@@ -31,6 +32,7 @@ class ChildWorker final : public Service {
     ChildProcess process;
     Link link;
     std::set<std::uint64_t> values;  ///< Those that it has fetched.
+    scheduler::AttemptId killed_for = scheduler::no_attempt;
   };
 
   void supervise();
@@ -49,8 +51,10 @@ class ChildWorker final : public Service {
 
   // Guarded by the node's lock. Only the supervising thread replaces the child.
   std::unique_ptr<Child> child_;
-  bool awaits_reset_ =
-      false;  ///< The root has not yet heard of a crash, so its orders are for the dead child.
+  /// The root has not yet heard of a crash, so its orders are for the dead child.
+  bool awaits_reset_ = false;
+  /// From members of a team on other ranks, which may overtake the root's word that it has heard.
+  std::vector<Message> early_;
   bool closing_ = false;
   int stillborn_ = 0;  ///< Children in a row that died without a task and without a word.
   std::map<scheduler::AttemptId, Nanos> stops_;  ///< When each was asked to stop.

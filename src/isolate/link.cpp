@@ -35,6 +35,15 @@ void Link::send(Message&& message) {
   if (!unwritten_.empty()) eventfd_write(wake_.get(), 1);
 }
 
+void Link::flush() {
+  for (Lock lock(mutex_); !unwritten_.empty(); write_some()) {
+    lock.unlock();
+    pollfd room{socket_.get(), POLLOUT, 0};
+    poll(&room, 1, -1);
+    lock.lock();
+  }
+}
+
 void Link::write_some() {
   while (!unwritten_.empty()) {
     Bytes& bytes = unwritten_.front();

@@ -19,6 +19,9 @@ class Link {
   /// From any thread.
   void send(Message&& message);
 
+  /// Returns when all that was sent is in the socket, where it outlasts this process. Only one side may wait.
+  void flush();
+
   /// Tells the other side that nothing more will come.
   void close() const noexcept { shutdown(socket_.get(), SHUT_WR); }
 

@@ -3,6 +3,7 @@
 #include <drover/error.hpp>
 
 #include <algorithm>
+#include <csignal>
 #include <exception>
 
 #include "runtime/value.hpp"
@@ -180,7 +181,9 @@ void Frame::put_results(std::uint32_t until) {
 
 void Frame::report_end(const std::string* failure, Nanos elapsed) {
   Message& out = worker_.outbox_;
-  if (step_ != nullptr) step_->attempt = no_attempt;
+  if (AttemptId own = order_.attempt;
+      step_ != nullptr && !step_->attempt.compare_exchange_strong(own, no_attempt))
+    raise(SIGKILL);
   if (saw_stop_) put_record(out, Record::curtailed, order_.attempt);
   if (failure != nullptr) {
     if (count > 0) ship_finished();

@@ -11,6 +11,10 @@ namespace drover::detail {
 /// What a worker in a child process is running, in memory that its parent can still read after a crash.
 /// All zeros is an empty trail.
 struct Trail {
+  /// The parent puts this in place of an attempt for which it kills the child. That attempt then cannot end,
+  /// so the kill never hits a later one.
+  static constexpr scheduler::AttemptId doomed = ~scheduler::no_attempt;
+
   struct Step {
     std::atomic<scheduler::AttemptId> attempt;
     std::atomic<std::uint32_t> item;

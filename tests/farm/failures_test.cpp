@@ -64,6 +64,63 @@ TEST(Retries, ApplyToEachItemOfAMapOrAReduction) {
   });
 }
 
+using Sum = drover::Array<long>;
+
+/// Adds 1 once `go` is raised, from a nested task `depth` levels further down.
+void add_later(int depth, const Sum& sum, const Flag& started, const Flag& go) {
+  if (depth > 0) return this_task::submit(add_later, depth - 1, sum, started, go).get();
+  started.raise();
+  go.await();
+  sum.accumulate(0, std::vector{1L});
+}
+
+TEST(Retries, WhatAFailedAttemptLeftRunningMayNotAddToASum) {
+  const auto driver = [](Pool& pool) {
+    const auto parent = [](int depth, const Sum& sum, const Flag& started, const Flag& go) {
+      if (this_task::attempt() == 2) go.raise();
+      this_task::submit(add_later, depth, sum, started, go);
+      started.await();
+      if (this_task::attempt() == 1) throw std::runtime_error("flaky");
+    };
+    Flags flags;
+    const Sum sum = pool.array<long>(1, 1, {.fill = 0});
+    pool.submit({.retries = 1}, parent, 0, sum, flags.make(), flags.make()).get();
+    pool.wait_all();
+    EXPECT_EQ(sum.get(0)[0], 1);
+    pool.for_each({.retries = 1}, parent, std::vector{1}, sum, flags.make(), flags.make());
+    pool.wait_all();
+    EXPECT_EQ(sum.get(0)[0], 2);
+  };
+  for (const bool isolate : {false, true}) drive({.threads = 4, .isolate = isolate}, driver);
+}
+
+TEST(Retries, AnItemThatSucceededKeepsItsNestedSumsThoughALaterOneIsRunAgain) {
+  drive(two_or_more, [](Pool& pool) {
+    const auto item = [](long i, const Sum& sum) {
+      if (i % 50 == 49 && this_task::attempt() == 1) throw std::runtime_error("flaky");
+      this_task::submit([](const Sum& to) { to.accumulate(0, std::vector{1L}); }, sum);
+    };
+    const Sum sum = pool.array<long>(1, 1, {.fill = 0});
+    pool.for_each({.retries = 1}, item, numbers(500), sum);
+    pool.wait_all();
+    EXPECT_EQ(sum.get(0)[0], 500);
+  });
+}
+
+TEST(Retries, ATaskWhoseNestedTaskHasAddedToASumIsNotRunAgain) {
+  drive([](Pool& pool) {
+    const auto parent = [](const Sum& sum, const Flag& flag) {
+      this_task::submit(add_later, 2, sum, flag, flag).get();
+      throw std::runtime_error("too late");
+    };
+    Flags flags;
+    const Sum sum = pool.array<long>(1, 1, {.fill = 0});
+    EXPECT_THAT(pool.submit({.retries = 3}, parent, sum, flags.make()).error().what(),
+                AllOf(HasSubstr("attempt 1"), HasSubstr("the sum would count twice")));
+    EXPECT_EQ(sum.get(0)[0], 1);
+  });
+}
+
 TEST(Timeout, FailsTheFutureAndARetryWaitsForTheEarlierAttempt) {
   drive(two_or_more, [](Pool& pool) {
     const auto late = pool.submit({.timeout = 10ms}, until_stopped);
@@ -203,6 +260,90 @@ TEST(Isolate, ATaskThatTimesOutOrIsCancelledIsKilledWithItsOwnChildren) {
     EXPECT_FALSE(future.cancel());
     EXPECT_EQ(future.error().kind(), Failure::cancelled);
     while (is_alive(grandchild)) std::this_thread::sleep_for(1ms);
+  });
+}
+
+TEST(Isolate, TheKillOfATaskThatEndsByItselfNeverHitsTheNextOne) {
+  drive(isolated, [](Pool& pool) {
+    const auto eager = [] {
+      while (!this_task::stop_requested()) std::this_thread::yield();
+    };
+    for (int round = 0; round < 30; ++round) {
+      const auto late = pool.submit({.timeout = 1ms, .worker = 0}, eager);
+      const auto next = pool.submit({.worker = 0}, [] { std::this_thread::sleep_for(2ms); });
+      EXPECT_EQ(late.error().kind(), Failure::timeout);
+      ASSERT_TRUE(next.ok()) << next.error().what();
+    }
+  });
+}
+
+/// On its first attempt, member `victim` crashes between two collectives.
+long meet(int victim) {
+  drover::Team& team = this_task::team();
+  const std::vector<long> ones = team.all_reduce(std::vector(20'000, 1L), std::plus<>());
+  if (team.rank() == victim && this_task::attempt() == 1) die(SIGSEGV);
+  team.send((team.rank() + 1) % team.size(), team.broadcast(ones.back(), 1));
+  const long size = team.receive_any<long>().value;
+  return size * std::ssize(team.gather(team.rank()));
+}
+
+TEST(Isolate, ATeamFailsAsAWholeWithTheFirstCrashAndItsNextAttemptIsWhole) {
+  drive({.threads = 3, .isolate = true}, [](Pool& pool) {
+    const auto crashed = pool.submit({.team = 3}, meet, 2);
+    EXPECT_EQ(crashed.error().kind(), Failure::crash);
+    EXPECT_THAT(crashed.error().what(), HasSubstr("SIGSEGV"));
+    for (int round = 0; round < 9; ++round)
+      ASSERT_EQ(pool.submit({.retries = 1, .team = 3}, meet, round % 3).get(), 9);
+    EXPECT_EQ(pool.submit({.timeout = 10ms, .team = 3}, sleep_for_ever).error().kind(), Failure::timeout);
+
+    const auto nested = [] { return this_task::submit({.retries = 1, .team = 3}, meet, 1).get(); };
+    EXPECT_EQ(pool.submit(nested).get(), 9);
+    // Enough of them to be held in shared memory.
+    const auto barriers = [] {
+      for (int i = 0; i < 120; ++i) this_task::team().barrier();
+    };
+    pool.submit({.team = 3}, barriers).get();
+  });
+}
+
+TEST(Isolate, ASinkGetsAllThatWasSentBeforeACrashAndGoesOnAfterIt) {
+  drive(isolated, [](Pool& pool) {
+    std::vector<std::string> received;
+    const auto sink = pool.sink<std::string>([&](std::string text) { received.push_back(std::move(text)); });
+    // Far more than a socket holds, and than is sent without a receipt.
+    const auto talk = [](const drover::Sink<std::string>& out) {
+      for (char c = 'a'; c < 'f'; ++c) out.send(std::string(c == 'e' ? 3'000'000 : 100'000, c));
+      if (this_task::attempt() == 1) die(SIGABRT);
+    };
+    pool.submit({.retries = 1, .worker = 1}, talk, sink).get();
+    std::string initials;
+    for (const std::string& text : received) initials += text.back();
+    EXPECT_EQ(initials, "abcdeabcde");
+  });
+}
+
+TEST(Isolate, NestedTasksAreRetriedAndKilledAndOutliveNoCrashedParent) {
+  drive(isolated, [](Pool& pool) {
+    const auto parent = [](int other) {
+      const auto flaky = [] { return this_task::attempt() < 3 ? die(SIGSEGV) : this_task::attempt(); };
+      const int own = this_task::worker().id;
+      std::string log;
+      for (const int worker : {own, other}) {
+        log += std::to_string(this_task::submit({.retries = 2, .worker = worker}, flaky).get());
+        log +=
+            to_string(this_task::submit({.timeout = 5ms, .worker = worker}, sleep_for_ever).error().kind());
+      }
+      return log;
+    };
+    EXPECT_EQ(pool.submit({.worker = 0}, parent, 1).get(), "3timeout3timeout");
+
+    const auto deserter = [] {
+      const auto child = this_task::submit({.worker = 1}, sleep_for_ever);
+      static_cast<void>(child.wait_for(1ms));
+      die(SIGSEGV);
+    };
+    EXPECT_EQ(pool.submit({.worker = 0}, deserter).error().kind(), Failure::crash);
+    pool.wait_all();
   });
 }
 
