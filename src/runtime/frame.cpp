@@ -82,27 +82,30 @@ void Frame::report_effect() {
   worker_.outbox_.body.put<std::uint64_t>(first + item());
 }
 
-bool Frame::report_unrepeatable() {
+bool Frame::report_unrepeatable(bool asks_consent) {
   const std::uint32_t running = item();
-  if (std::exchange(unrepeatable_item_, running) == running) return false;
+  if (std::exchange(unrepeatable_item_, running) == running && !asks_consent) return false;
   if (count > 0) ship_finished();
   limit_.store(0, std::memory_order_relaxed);
   put_record(worker_.outbox_, Record::unrepeatable, order_.attempt);
   worker_.outbox_.body.put<std::uint64_t>(first + running);
+  worker_.outbox_.body.put<std::uint8_t>(asks_consent ? 1 : 0);
   return true;
 }
 
 void Frame::forbid_repeat() {
   note_effect();
-  if (const Lock lock(worker_.mutex_); !report_unrepeatable()) return;
+  const bool asks = order_.needs_consent && consented_item_ != item();
+  if (const Lock lock(worker_.mutex_); !report_unrepeatable(asks)) return;
   worker_.flush();
-  if (!order_.needs_consent) return;
+  if (!asks) return;
   std::optional<Message> reply;
   worker_.wait([&] { return (reply = worker_.take(Channel::consent)).has_value(); });
-  if (Reader(reply.value().body.span()).get<std::uint8_t>() != 0) return;
-  unrepeatable_item_ = no_item;
-  throw Error(label() +
-              " is cancelled and may not add to an array, because the task that submitted it runs again.");
+  if (Reader(reply.value().body.span()).get<std::uint8_t>() == 0) {
+    throw Error(label() +
+                " is cancelled and may not add to an array, because the task that submitted it runs again.");
+  }
+  consented_item_ = item();
 }
 
 bool Frame::begin_slowly(std::uint32_t item) {

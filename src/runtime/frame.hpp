@@ -88,7 +88,7 @@ class Frame final : public Slice {
   // These need the worker's mutex, and write to its outbox.
   [[nodiscard]] bool has_items_left() const noexcept { return count > 0 && shipped_ + 1 < end_; }
   /// Returns false if that has been done for the running item.
-  bool report_unrepeatable();
+  bool report_unrepeatable(bool asks_consent = false);
   void give_back_unstarted();
   void ship_finished();
   void put_results(std::uint32_t until);
@@ -106,6 +106,7 @@ class Frame final : public Slice {
   std::atomic<std::uint32_t> own_progress_ = 0;
   Trail::Step* step_ = nullptr;
   std::uint32_t unrepeatable_item_ = no_item;
+  std::uint32_t consented_item_ = no_item;
   std::uint32_t effect_item_ = no_item;
   std::vector<std::unique_ptr<TaskHook>> hooks_;
   std::vector<bool*> leases_;

@@ -71,9 +71,8 @@ bool Root::allow_sum(Work& work, std::uint64_t item) {
 
 void Root::read_sum(Work& work, int worker, MessageReader& in) {
   const bool allowed = allow_sum(work, in.get<std::uint64_t>());
-  const Address address = roster().address_of(worker);
-  if (!needs_consent(work, address.process)) return;
-  Message reply{.to = address, .channel = Channel::consent};
+  if (in.get<std::uint8_t>() == 0) return;
+  Message reply{.to = roster().address_of(worker), .channel = Channel::consent};
   reply.body.put<std::uint8_t>(allowed ? 1 : 0);
   node_.send(std::move(reply));
 }

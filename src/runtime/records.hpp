@@ -36,7 +36,7 @@ enum class Record : std::uint8_t {
   done,     ///< Nanoseconds, and the result or the remaining results.
   failed,   ///< What was thrown. For items, by the first that is not done.
   returned,
-  unrepeatable,  ///< The index of the item that must not run again.
+  unrepeatable,  ///< The index of the item that must not run again, and whether it waits for consent.
   effect,        ///< The index of the item that has touched something that changes.
   submit,        ///< The nested task's id and call.
   waiting,       ///< See `Waiting`.
