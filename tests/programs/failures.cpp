@@ -2,6 +2,7 @@
 
 #include <drover/drover.hpp>
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -70,6 +71,15 @@ void ignore_the_stop(Pool& /*pool*/) {
   for (;;) std::this_thread::sleep_for(1s);
 }
 
+/// Rank 1 cannot start a thread, because no stack can be that large.
+int fail_to_start_on_rank_1() {
+  if (drover::run([](Pool& /*pool*/) {}) != 0) return 2;
+  const rlimit absurd{rlim_t{1} << 60U, RLIM_INFINITY};
+  if (drover::process_rank() == 1 && setrlimit(RLIMIT_STACK, &absurd) != 0) return 2;
+  std::cout << "status " + std::to_string(drover::run([](Pool& /*pool*/) {})) + "\n";
+  return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -83,6 +93,7 @@ int main(int argc, char** argv) {
       {"grandchildren", start_grandchildren},
       {"work", work_until_stopped},
       {"ignore", ignore_the_stop}};
+  if (argv[1] == std::string_view("no-start")) return fail_to_start_on_rank_1();
   if (argc > 2) folder = argv[2];
   std::cout << "main runs\n";
   // The helper that is forked for isolate must not keep this open, or pclose would wait for ever.

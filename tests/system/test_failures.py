@@ -44,6 +44,12 @@ class Crashes(unittest.TestCase):
         for ranks in engines(2):
             run(PROGRAM, "driver-exit", ranks=ranks).check(4)
 
+    @unittest.skipUnless(support.MPI, "needs MPI")
+    def test_a_pool_that_cannot_start_on_one_rank_starts_on_none(self):
+        result = run(PROGRAM, "no-start", ranks=3).check()
+        self.assertEqual(result.stdout, "status 1\n" * 3)
+        self.assertRegex(result.stderr, r"cannot start the thread .* \(rank 1 on ")
+
     def test_with_isolate_main_runs_once_and_output_is_neither_lost_nor_repeated(self):
         for ranks in engines(2):
             lines = run(PROGRAM, "print", ranks=ranks, env=ISOLATED).check().stdout.splitlines()
