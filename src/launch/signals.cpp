@@ -113,7 +113,9 @@ void end_job_at_exit(int status, void* /*unused*/) noexcept {
     const bool in_task = Worker::current() != nullptr;
     if (!in_task && node->network() == nullptr) continue;
     blame_task("called exit");
-    node->abort(fmt::format("exit({}) was called during a run, which ends the whole job", status),
+    const bool alone = node->process() != 0 && node->network()->survives_losses();
+    node->abort(fmt::format("exit({}) was called during a run, which ends {}", status,
+                            alone ? "this rank" : "the whole job"),
                 status == 0 && in_task ? 1 : status);
   }
 }

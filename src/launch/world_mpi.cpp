@@ -45,6 +45,7 @@ std::unique_ptr<Network> join_world(const Launch& launch) {
   if (state != 0) throw Error("run was called after MPI_Finalize. Call it before, or leave MPI to drover.");
   MPI_Initialized(&state);
   if (state == 0) {
+    prepare_for_losses();
     check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &state), "MPI_Init_thread");
     std::atexit(finalize_mpi);
   }

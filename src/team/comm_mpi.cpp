@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/node.hpp"
+#include "runtime/worker.hpp"
 #include "team/member.hpp"
 #include "transport/network_mpi.hpp"
 
@@ -57,6 +58,20 @@ const MpiNetwork& network_for(const TeamMember& member) {
   return *mpi;
 }
 
+/// Where the job outlives a rank, the death of a member throws out of the others' calls to MPI. Any other
+/// error is fatal, as it is elsewhere.
+void on_team_error(MPI_Comm* comm, int* code, ...) {  // NOLINT(readability-non-const-parameter)
+  Worker* worker = Worker::current();
+  if (worker == nullptr || worker->frame() == nullptr || !spread_loss(*comm, *code)) {
+    MPI_Comm_set_errhandler(*comm, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_call_errhandler(*comm, *code);
+    return;
+  }
+  // The root is to hear of the death before this consequence of it.
+  worker->wait([&] { return worker->frame()->stop_requested(); }, now() + 5s);
+  throw Error("a call to MPI failed, because a member of the team was lost with its rank");
+}
+
 MPI_Comm make_communicator(TeamMember& member) {
   const MpiNetwork& network = network_for(member);
   // Once all have come this far, none can keep the others waiting inside MPI.
@@ -81,6 +96,12 @@ MPI_Comm make_communicator(TeamMember& member) {
   MPI_Group_free(&all);
   check_mpi(code, "MPI_Comm_create_group");
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+  if (network.survives_losses()) {
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_Comm_create_errhandler(on_team_error, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+  }
   return comm;
 }
 

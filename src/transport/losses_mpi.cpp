@@ -2,7 +2,11 @@
 
 #include <drover/error.hpp>
 
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 #include "transport/network_mpi.hpp"
@@ -12,6 +16,12 @@
 #endif
 
 namespace drover::detail {
+namespace {
+
+/// For the status with which the root aborts. The network's other tags are lower, and the teams' higher.
+constexpr int abort_tag = 1000;
+
+}  // namespace
 
 #ifdef OMPI_HAVE_MPIX_COMM_ACK_FAILED
 
@@ -43,6 +53,19 @@ std::vector<int> dead_ranks(MPI_Comm comm) {
 }
 
 }  // namespace
+
+// Between hosts, the launcher's barrier in MPI_Finalize waits for dead ranks too
+// (github.com/open-mpi/ompi/issues/11404). This leaves it out.
+void prepare_for_losses() {
+  if (std::getenv("OMPI_MCA_mpi_ft_enable") != nullptr) setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
+}
+
+bool spread_loss(MPI_Comm comm, int code) {
+  int kind = MPI_SUCCESS;
+  MPI_Error_class(code, &kind);
+  if (tells_of_death(code)) MPIX_Comm_revoke(comm);
+  return tells_of_death(code) || kind == MPIX_ERR_REVOKED;
+}
 
 bool MpiNetwork::losses_are_survivable() {
   int* enabled = nullptr;
@@ -85,6 +108,8 @@ namespace {
 bool tells_of_death(int /*code*/) { return false; }
 }  // namespace
 
+void prepare_for_losses() {}
+bool spread_loss(MPI_Comm /*comm*/, int /*code*/) { return false; }
 bool MpiNetwork::losses_are_survivable() { return false; }
 void MpiNetwork::refuse_dead_ranks(MPI_Comm /*comm*/) {}
 std::vector<int> MpiNetwork::acknowledge_losses() { return {}; }
@@ -105,6 +130,38 @@ void MpiNetwork::watch_for_losses(int code) {
   if (went_well(code, "MPI_Improbe") && time < next_watch_) return;
   next_watch_ = time + period;
   for (const int peer : acknowledge_losses()) mark_lost(peer);
+  if (lost_[0]) obey_abort();
+}
+
+// Once a rank has died, MPI_Abort ends only its caller, and the launcher forgets the status. It keeps that of
+// an ordinary exit, but tells no other rank of one. So the root aborts, and the others exit with its status.
+// Any other rank that gives up counts as lost, whether or not it is the first.
+void MpiNetwork::carry_status(int status) {
+  if (lost_[0]) std::_Exit(status);
+  if (rank_ != 0) std::raise(SIGKILL);
+  if (!usable_here()) return;
+  const std::vector<int> dead = acknowledge_losses();
+  if (std::ssize(dead) == size_ - 1) std::_Exit(status);
+  std::vector<MPI_Request> requests(size_, MPI_REQUEST_NULL);
+  for (int peer = 1; peer < size_; ++peer) {
+    if (std::ranges::find(dead, peer) == dead.end())
+      MPI_Isend(&status, 1, MPI_INT, peer, abort_tag, comm_, &requests[peer]);
+  }
+  int done = 0;
+  for (const Nanos limit = now() + 1s; done == 0 && now() < limit; std::this_thread::sleep_for(1ms))
+    MPI_Testall(size_, requests.data(), &done, MPI_STATUSES_IGNORE);
+}
+
+/// Exits if the root has aborted.
+void MpiNetwork::obey_abort() {
+  int found = 0;
+  int status = 1;
+  MPI_Message matched = MPI_MESSAGE_NULL;
+  if (MPI_Improbe(MPI_ANY_SOURCE, abort_tag, comm_, &found, &matched, MPI_STATUS_IGNORE) != MPI_SUCCESS ||
+      found == 0)
+    return;
+  MPI_Mrecv(&status, 1, MPI_INT, &matched, MPI_STATUS_IGNORE);
+  std::_Exit(status);
 }
 
 void MpiNetwork::mark_lost(int peer) {

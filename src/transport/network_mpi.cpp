@@ -325,6 +325,7 @@ void MpiNetwork::drain() {
 }
 
 void MpiNetwork::abort(int status) {
+  if (survives_losses_) carry_status(status);
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }

@@ -21,6 +21,11 @@ int outcome_of(MPI_Request& request);
 /// The same, but throws as `check_mpi` does.
 void await_request(MPI_Request& request, const char* call);
 
+/// Call it before `MPI_Init`, so that `MPI_Finalize` returns after a rank has died.
+void prepare_for_losses();
+/// If `code` says that a member of `comm` has died, makes the others' calls on it fail too, and returns true.
+bool spread_loss(MPI_Comm comm, int code);
+
 /// Sizes at which the network changes its way. Tests shrink them.
 struct MpiLimits {
   std::size_t envelope = std::size_t{64} << 10U;  ///< The largest message that needs no warning ahead.
@@ -106,6 +111,9 @@ class MpiNetwork : public Network {
   std::vector<int> acknowledge_losses();
   void mark_lost(int peer);
   void clear_wreckage();
+  /// Before an abort: sees to it that the launcher ends with `status`, if this is the end of the job.
+  void carry_status(int status);
+  void obey_abort();
 
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;

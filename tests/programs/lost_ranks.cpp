@@ -2,6 +2,8 @@
 
 #include <drover/drover.hpp>
 
+#include <unistd.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -21,12 +23,20 @@ namespace this_task = drover::this_task;
 
 int own_rank() { return this_task::worker().rank; }
 
-void die_on(int rank) {
-  if (own_rank() == rank) std::raise(SIGKILL);
-}
-
 void run_for_ever() {
   for (;;) std::this_thread::sleep_for(1s);
+}
+
+/// Under isolate, a task's own process is only a child of this one.
+const pid_t rank_process = getpid();
+
+void die() {
+  kill(rank_process, SIGKILL);
+  run_for_ever();
+}
+
+void die_on(int rank) {
+  if (own_rank() == rank) die();
 }
 
 void require(bool holds, const char* what) {
@@ -101,9 +111,8 @@ void work(Pool& pool) {
   std::cout << '\n';
   show_failure("pinned", pool.submit({.worker = 1}, die_on, -1));
   show_failure("team", pool.submit({.team = 3}, die_on, -1));
-  // The driver returns before this death, so its callback never runs.
+  // A callback is due for each earlier loss. Leaving those behind is no error.
   pool.on_lost([](const drover::LostRank&) {});
-  pool.submit({.worker = 4}, [] { std::thread([] { std::raise(SIGKILL); }).detach(); }).cancel();
 }
 
 /// Each rank but the root dies at some moment while data of every size moves both ways.
@@ -114,7 +123,7 @@ void transfers(Pool& pool, unsigned seed) {
       std::call_once(once, [delay] {
         std::thread([delay] {
           std::this_thread::sleep_for(std::chrono::microseconds(delay));
-          std::raise(SIGKILL);
+          die();
         }).detach();
       });
     }
@@ -208,14 +217,13 @@ int main(int argc, char** argv) {
          occupy_rank_1(pool);
          std::raise(SIGKILL);
        }},
-      {"driver-throws",
+      {"stopped",
        [](Pool& pool) {
-         static_cast<void>(pool.submit({.worker = 2}, die_on, 2).ok());
+         show_failure("exit", pool.submit({.worker = 2}, [] { std::exit(3); }));
          occupy_rank_1(pool);
-         throw std::runtime_error("enough");
+         std::raise(SIGUSR1);
+         pool.wait_all();
        }},
-      {"task-exits",
-       [](Pool& pool) { show_failure("exit", pool.submit({.worker = 1}, [] { std::exit(0); })); }},
   };
   const int status = drover::run(drivers.at(name));
   if (name != "poison") return status;
