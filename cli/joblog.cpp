@@ -68,6 +68,11 @@ std::uint64_t job_key(const std::string& command, std::optional<std::uint64_t> m
 std::uint64_t read_joblog(const std::string& path, const std::function<void(Record&&)>& take) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw_errno("open", path);
+  return read_joblog(file, path, take);
+}
+
+std::uint64_t read_joblog(std::istream& file, const std::string& path,
+                          const std::function<void(Record&&)>& take) {
   std::uint64_t whole = 0;
   std::uint64_t number = 0;
   for (std::string text; std::getline(file, text);) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <optional>
 #include <string>
 
@@ -37,6 +38,8 @@ std::uint64_t job_key(const std::string& command, std::optional<std::uint64_t> m
 
 /// Calls `take` for each whole line, and returns their length in bytes. Throws if it is no joblog.
 std::uint64_t read_joblog(const std::string& path, const std::function<void(Record&&)>& take);
+std::uint64_t read_joblog(std::istream& file, const std::string& path,
+                          const std::function<void(Record&&)>& take);
 
 /// Whether a run is writing to it.
 bool joblog_is_live(const std::string& path);

@@ -9,6 +9,7 @@
 
 #include "cli/cores.hpp"
 #include "cli/help.hpp"
+#include "cli/report/command.hpp"
 #include "cli/run.hpp"
 #include "cli/status.hpp"
 
@@ -57,6 +58,8 @@ int dispatch(Words words) {
     print(version_text());
   } else if (command == "status") {
     show_status(words.subspan(1));
+  } else if (command == "report") {
+    make_report(words.subspan(1));
   } else if (command == "topology") {
     if (words.size() != 2) throw Error("name one file; usage: drover topology FILE");
     print(Topology::load(words[1]).table());

@@ -101,7 +101,7 @@ endfunction()
 # empty, also makes that program, from the library and the folder's main.cpp and *_mpi.cpp.
 function(drover_add_folder folder name)
   cmake_path(GET folder FILENAME stem)
-  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.hpp)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.hpp)
   drover_missing_libraries(missing ${files})
   if(missing)
     message(STATUS "drover: leaving out ${folder}, which needs ${missing}")
@@ -131,6 +131,13 @@ endfunction()
 
 # The command's target is drover-cli, because `drover` is the library's.
 drover_add_folder(${PROJECT_SOURCE_DIR}/cli drover)
+# The report's style sheet and script are compiled in.
+foreach(kind css js)
+  file(READ ${PROJECT_SOURCE_DIR}/cli/report/page.${kind} page_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/report/page.${kind})
+endforeach()
+configure_file(${PROJECT_SOURCE_DIR}/cli/report/assets.hpp.in generated/report_assets.hpp @ONLY)
+target_include_directories(drover_code_cli PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 drover_add_folder(${PROJECT_SOURCE_DIR}/examples/common "")
 file(GLOB folders CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*)

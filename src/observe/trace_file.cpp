@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <ctime>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <system_error>
 #include <vector>
@@ -175,10 +177,10 @@ class TraceWriter::State {
     if (!file_) return;
     // The run's clock goes on also when nothing is added.
     const auto now = std::chrono::steady_clock::now();
-    if (latest_ == flushed_.latest) latest_ += now - flushed_.at;
-    flushed_ = {latest_, now};
+    if (latest_ != news_.time) news_ = {latest_, now};
+    const Time time = latest_ + (now - news_.heard);
     for (Track& track : tracks_) {
-      if (track.open && latest_ - track.open->span.start >= trace_file::merge_width(latest_)) seal(track);
+      if (track.open && time - track.open->span.start >= trace_file::merge_width(time)) seal(track);
     }
     write_out();
   }
@@ -187,7 +189,10 @@ class TraceWriter::State {
     if (!file_) return;
     for (Track& track : tracks_) seal(track);
     write_load();
-    text_ += fmt::format(",\n{{\"ph\":\"M\",\"name\":\"drover_end\",\"pid\":{},\"args\":{{}}}}\n]\n", root());
+    text_ += ",\n{\"ph\":\"M\",\"name\":\"drover_end\"";
+    put("pid", root());
+    put("ts", latest_);
+    text_ += ",\"args\":{}}\n]\n";
     write_out();
     if (std::fclose(file_.release()) != 0) fail();
   }
@@ -336,10 +341,11 @@ class TraceWriter::State {
   std::vector<Track> tracks_;
   trace_file::Chains chains_;
   Time latest_{};
+  /// When a flush first saw the present `latest_`.
   struct {
-    Time latest{};
-    std::chrono::steady_clock::time_point at = std::chrono::steady_clock::now();
-  } flushed_;
+    Time time{};
+    std::chrono::steady_clock::time_point heard = std::chrono::steady_clock::now();
+  } news_;
   /// Sums over the time that no counter covers yet, weighted by time.
   struct {
     Time since{};
