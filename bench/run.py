@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
 import sys
+import tempfile
 import time
+import timeit
 import unittest
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import support
+from browser import Browser
 from support import Word
 
 Measure = Callable[[], float]
@@ -23,6 +27,10 @@ LIMIT = 900.0
 def number(program: str, *args: Word, **options: Any) -> Measure:
     """Measures by running a program that prints one number."""
     return lambda: float(support.run(program, *args, timeout=LIMIT, **options).check().stdout)
+
+
+def timed(action: Callable[[], object]) -> Measure:
+    return lambda: timeit.timeit(action, number=1)
 
 
 def show(program: str | Path, *args: Word, **options: Any) -> None:
@@ -132,6 +140,29 @@ def training() -> None:
     show("bench-train", ranks=2)
 
 
+def observing() -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Browser()) as browser:
+        file, page = Path(folder, "run"), Path(folder, "report.html")
+
+        def make() -> None:
+            support.run("drover", "report", file, "-o", page).check()
+
+        for kind in ("trace", "joblog"):
+            support.run("bench-observing", kind, file).check()
+            (made,) = alternate(timed(make), rounds=3)
+            (opened,) = alternate(timed(lambda: browser.open(page)), rounds=3)
+            name = f"report on a {kind} of 10^6 tasks"
+            report(f"{name}: making it", made, "s", "<= 5", f"from {file.stat().st_size / 1e6:.0f} MB")
+            report(f"{name}: size", page.stat().st_size / 1e6, "MB", "<= 10")
+            report(f"{name}: opening it", opened, "s", "<= 2")
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, options in (("2 threads", {"env": {"DROVER_THREADS": 2}}), ("ranks", ACROSS)):
+            tracing = {**options, "env": {**options["env"], "DROVER_TRACE": Path(folder, "run.json")}}
+            plain, traced = alternate(*(number("bench-observing", "map", 10**6, **each) for each in (options, tracing)))
+            report(f"tracing a map of 1 us tasks, {name}: time", traced / plain, "x untraced", "<= 1.05")
+
+
 GROUPS: dict[str, Callable[[], None]] = {
     "rates": rates,
     "scaling": scaling,
@@ -146,6 +177,7 @@ GROUPS: dict[str, Callable[[], None]] = {
     "training": training,
     "journal": lambda: show("bench-journal"),
     "command": lambda: show("bench-command"),
+    "report": observing,
 }
 
 

@@ -10,7 +10,7 @@ build_packages=(g++ cmake ninja-build libcereal-dev libfmt-dev libxxhash-dev lib
 command -v mpicxx >/dev/null || build_packages+=(libopenmpi-dev openmpi-bin)
 
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libeigen3-dev zlib1g-dev python3 python3-numpy
-  dataset-fashion-mnist parallel iproute2 git pkg-config dpkg-dev file)
+  dataset-fashion-mnist parallel iproute2 git pkg-config dpkg-dev file chromium python3-pyte)
 
 # Installs those of the Debian packages that are missing. Where it cannot, it lists them and fails.
 install_packages() {
