@@ -20,6 +20,8 @@ Feed::Feed(const std::string& path, bool repeats, std::uint64_t lead)
     file_ = open_file(path, O_RDONLY | O_NONBLOCK);
     fd_ = file_.get();
   }
+  if (::isatty(fd_) == 1)
+    tell("reading the list from the terminal; end it with Ctrl-D, or see `drover run --help`");
   if (is_regular(fd_)) origin_ = ::lseek(fd_, 0, SEEK_CUR);
 }
 

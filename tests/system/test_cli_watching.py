@@ -27,7 +27,7 @@ class Progress(Case):
         words = ["timeout", "--foreground", "60", *support.command("drover", "run", *args)]
         env = {"PATH": os.environ["PATH"], "TERM": "xterm", "NO_COLOR": "1", **(env or {})}
         shown = ""
-        with subprocess.Popen(words, cwd=self.folder, env=env, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs):
+        with subprocess.Popen(words, cwd=self.folder, env=env, stdin=theirs, stdout=theirs, stderr=theirs):
             os.close(theirs)
             with contextlib.suppress(OSError):
                 while chunk := os.read(ours, 4096):
@@ -48,6 +48,10 @@ class Progress(Case):
         shown = self.on_terminal(":::", "sleep 1.3; echo a", until="a", env={"DROVER_PROGRESS": "off"})
         self.assertEqual(shown, "a\r\n")
         self.assertIn("DROVER_PROGRESS is 'x'", self.farm(":::", "true", env={"DROVER_PROGRESS": "x"}).check(255).stderr)
+
+    @once
+    def test_a_run_that_waits_for_a_list_from_the_terminal_says_so(self):
+        self.on_terminal("--deadline", 0.1, "echo", until="end it with Ctrl-D")
 
     def test_a_log_gets_lines_that_count_jobs_and_not_attempts(self):
         jobs = ":::", "true", "false", await_file("go"), await_file("go"), "true", "true"
