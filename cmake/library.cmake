@@ -15,6 +15,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
 drover_split_sources(library ${sources})
 
 add_library(drover_objects OBJECT ${library_common})
+# Position-independent code is otherwise not inlined, in case another library replaces a function.
+target_compile_options(drover_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(drover_objects PRIVATE drover_internals)
 drover_unite_by_folder(drover_objects)
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Everything but <drover/mpi.hpp>, <drover/eigen.hpp> and <drover/training.hpp> with its topologies.
+// The task farm. MPI, Eigen, versioned models, training and the writers of progress and traces have headers
+// of their own.
 
 #include <drover/array.hpp>
 #include <drover/callable.hpp>
@@ -12,6 +13,7 @@
 #include <drover/run.hpp>
 #include <drover/shared.hpp>
 #include <drover/sink.hpp>
+#include <drover/stats.hpp>
 #include <drover/task_options.hpp>
 #include <drover/team.hpp>
 #include <drover/this_task.hpp>

@@ -33,7 +33,8 @@ class Future {
 
   /// Waits until the task has ended. Throws no failure of the task.
   void wait() const { handle_.wait(); }
-  /// Waits at most so long, and returns whether the task has ended.
+  /// Waits at most so long, and returns whether the task has ended. Inside a task, a second call may run a
+  /// nested task to its end, or polling would never finish on a full pool.
   bool wait_for(Seconds limit) const { return handle_.wait_for(limit); }
   /// Whether the task has ended, without waiting.
   [[nodiscard]] bool ready() const { return handle_.ready(); }

@@ -6,6 +6,7 @@
 #include <drover/detail/task_code.hpp>
 #include <drover/mapped.hpp>
 #include <drover/sink.hpp>
+#include <drover/stats.hpp>
 
 #include <functional>
 #include <memory>
@@ -201,6 +202,8 @@ class Pool {
 
   /// How many submitted tasks have not ended.
   [[nodiscard]] std::size_t outstanding() const;
+  /// Counts of tasks, each worker's busy time, and the bytes moved, since the pool started.
+  [[nodiscard]] Stats stats() const;
   /// The number of workers in all processes, counting any that were lost.
   [[nodiscard]] int workers() const;
   /// Where the worker with this id is.
@@ -225,6 +228,8 @@ class Pool {
     if constexpr (!detail::is_future_argument<Item> && Code::Bound::check_call()) {
       plan.setup = detail::make_call<typename Code::Setup>(function, extra...);
       plan.function = detail::Registered<Code>::id();
+      if constexpr (std::ranges::sized_range<Range>)
+        plan.size = static_cast<std::uint64_t>(std::ranges::size(range));
       plan.source = std::make_unique<detail::RangeSource<Range>>(std::forward<Range>(range));
       plan.item_size = detail::flat_size<Item>();
     }

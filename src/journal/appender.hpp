@@ -9,7 +9,7 @@
 
 #include "journal/file.hpp"
 #include "journal/format.hpp"
-#include "journal/ticker.hpp"
+#include "runtime/ticker.hpp"
 
 namespace drover::detail::journal {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "journal/file.hpp"
-#include "journal/ticker.hpp"
+#include "runtime/ticker.hpp"
 
 namespace drover::detail::journal {
 

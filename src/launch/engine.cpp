@@ -10,6 +10,7 @@
 #include "launch/launcher.hpp"
 #include "launch/signals.hpp"
 #include "launch/slurm.hpp"
+#include "observe/observer.hpp"
 #include "runtime/root.hpp"
 #include "runtime/worker.hpp"
 #include "wire/registry.hpp"
@@ -53,6 +54,7 @@ Engine::Engine(const Config& config, std::unique_ptr<Network> network) {
   has_journal_ = settings.journal.has_value();
   node_ = std::make_unique<Node>(std::move(agreement.roster), std::move(network), usable_cores());
   try_everywhere(node_->network(), [&] { assemble(settings); });
+  if (observer_ != nullptr) observer_->begin_run();
 }
 
 void Engine::assemble(const Config& settings) {
@@ -69,6 +71,9 @@ void Engine::assemble(const Config& settings) {
     node_->add_service(Channel::tasks,
                        std::make_shared<Root>(*node_, settings.schedule.value_or(Schedule::first_free),
                                               max_pending, isolated));
+    if (Observer::is_wanted(settings))
+      observer_ =
+          &node_->add_service(Channel::observer, std::make_shared<Observer>(*node_->root(), settings));
   }
   add_workers(settings, helper);
   node_->start();
@@ -107,6 +112,7 @@ int Engine::run(DriverRef driver) {
     node_->set_online(true);
   }
   control_->begin_run();
+  if (observer_ != nullptr) observer_->begin_run();
   int status = node_->process() == 0 ? drive(driver) : control_->await();
   if (node_->process() == 0) {
     node_->end_run();

@@ -10,6 +10,7 @@
 namespace drover::detail {
 
 class ForkHelper;
+class Observer;
 
 /// One process's part of a pool, assembled: its node, its services and its workers.
 class Engine {
@@ -33,6 +34,7 @@ class Engine {
 
   std::unique_ptr<Node> node_;
   Control* control_ = nullptr;
+  Observer* observer_ = nullptr;  ///< Only on the root, and only if the settings ask for one.
   bool has_journal_ = false;
   bool running_ = false;
 };

@@ -55,6 +55,7 @@ bool Pool::wait_one_for(Seconds limit) { return root().wait_one(detail::now() + 
 void Pool::wait_all() { root().wait_all(); }
 void Pool::cancel_all() { root().cancel_all(); }
 std::size_t Pool::outstanding() const { return root().outstanding(); }
+Stats Pool::stats() const { return root().stats(); }
 int Pool::workers() const { return static_cast<int>(root().roster().workers().size()); }
 Schedule Pool::schedule() const { return root().schedule(); }
 

@@ -1,5 +1,3 @@
-#include <drover/error.hpp>
-
 #include "array/service.hpp"
 #include "journal/journal.hpp"
 #include "launch/engine.hpp"
@@ -9,11 +7,6 @@
 namespace drover::detail {
 
 void add_services(Node& node, const Config& config) {
-  const auto refuse = [](bool asked, const std::string& what) {
-    if (asked) throw Error("this version of drover has no " + what + ". Leave that setting out.");
-  };
-  refuse(config.trace.has_value(), "trace");
-  refuse(config.progress.value_or(false), "progress display");
   node.add_service(Channel::array, std::make_shared<ArrayService>(node, config.isolate.value_or(false)));
   if (node.process() == 0) node.add_service(Channel::sink, std::make_shared<SinkService>(node));
   if (node.process() == 0) node.add_service(Channel::team, std::make_shared<TeamWatch>(node));

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -91,6 +92,13 @@ std::optional<Schedule> schedule_from(std::string_view text) {
 
 std::optional<std::filesystem::path> path_from(std::string_view text) { return text; }
 
+/// Each pool of a program gets a file of its own: run.json, then run.2.json, and so on.
+std::filesystem::path numbered(std::filesystem::path path) {
+  static std::atomic<int> pools = 0;
+  const int number = ++pools;
+  return number == 1 ? path : path.replace_extension(std::to_string(number) + path.extension().string());
+}
+
 constexpr std::string_view a_duration = "a length of time such as 90, 1.5s, 10m, 2h or 01:30:00";
 
 /// Fills an unset field from its variable, and checks the field wherever it came from.
@@ -136,7 +144,9 @@ Config detail::with_environment(Config config) {
     config.deadline =
         std::max<Seconds>(Seconds(0), *config.deadline - (std::chrono::steady_clock::now() - program_start));
   }
+  const bool trace_in_code = config.trace.has_value();
   read(config.trace, "DROVER_TRACE", "a path", path_from, any);
+  if (config.trace && !trace_in_code) config.trace = numbered(*config.trace);
   read(config.progress, "DROVER_PROGRESS", a_flag, flag_from, any);
   read(config.longest_sleep, "DROVER_LONGEST_SLEEP", "a time above 0 and at most 1s, such as 5ms",
        duration_from, [](Seconds time) { return time > Seconds(0) && time <= Seconds(1); });

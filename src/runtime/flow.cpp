@@ -43,8 +43,8 @@ Span Span::split(std::uint64_t kept) {
   return {lot, first + kept, std::exchange(count, kept) - kept, suspect};
 }
 
-std::string Piece::label() const {
-  return work_label(flow->id_, flow->options_.name, span.first, span.count);
+Work::Extent Piece::extent() const noexcept {
+  return {flow->id_, flow->options_.name, span.first, span.count, items_done};
 }
 
 std::shared_ptr<Value> Piece::store() const { return flow->store_; }
@@ -146,10 +146,12 @@ Flow::Flow(Root& root, StreamPlan& plan, TaskOptions options, std::shared_ptr<Va
       result_size_varies_(result_size_ < 0),
       workers_(options_.worker ? 1 : root.roster().workers().size()),
       one_by_one_(options_.timeout || options_.team || (root.scheduler().round_robin() && !options_.worker)),
-      memo_(root.memo()) {}
+      memo_(root.memo()),
+      size_(plan.size) {}
 
 void Flow::add(Block&& block) {
-  if (block.count == 0) return;
+  if (block.count == 0 || cancelled_) return;
+  root_.count_submitted(block.count);
   auto lot = std::make_shared<Lot>();
   lot->first = std::exchange(read_, read_ + block.count);
   lot->item_size = item_size_ >= 0 ? item_size_ : block.ends.back().bytes / block.count;
@@ -229,11 +231,13 @@ void Flow::submit(Span span) {
   piece.span = std::move(span);
   window_used_ += piece.charge;
   ++unresolved_;
-  root_.scheduler().submit(piece, gates.list);
+  root_.schedule(piece, gates.list);
 }
 
 void Flow::deliver(Run run) {
   if (cancelled_) return;
+  ended_ += run.count;
+  root_.count_ended(run.fault.get(), run.count);
   if (result_size_varies_ && !run.fault) {
     // Quick to rise and slow to fall, because too low a guess is what overruns the window.
     const double size = static_cast<double>(run.bytes.size()) / static_cast<double>(run.count);
@@ -261,6 +265,11 @@ std::uint64_t Flow::backlog_items_wanted() const noexcept {
   return 4 * workers_ * static_cast<std::uint64_t>(std::min(per_piece, piece_bytes));
 }
 
+std::optional<std::uint64_t> Flow::unread() const noexcept {
+  if (input_ended_ || cancelled_) return 0;
+  return size_ ? std::optional(*size_ - std::min(*size_, read_)) : std::nullopt;
+}
+
 bool Flow::has_news() const noexcept {
   if (cancelled_ || complete()) return true;
   return delivery_ != Delivery::first_failure && !runs_.empty() && runs_.begin()->first == next_;
@@ -279,6 +288,7 @@ bool Flow::take(Run& run) {
 
 void Flow::cancel() {
   if (std::exchange(cancelled_, true)) return;
+  root_.count_dropped(read_ - ended_);
   backlog_.clear();
   runs_.clear();
   // Cancelling a piece may destroy it, and no other.

@@ -40,7 +40,7 @@ struct Span {
 /// A span on its way through the scheduler. It shrinks from the front as results come, and from the back
 /// when the worker gives items back.
 struct Piece final : Work {
-  [[nodiscard]] std::string label() const override;
+  [[nodiscard]] Extent extent() const noexcept override;
   void describe(Order& order, ValueTable& values, int process) override;
   [[nodiscard]] std::shared_ptr<Value> store() const override;
   void on_result(const Blob& result, Handles handles, ValueTable& values) override;
@@ -83,6 +83,11 @@ class Flow : public std::enable_shared_from_this<Flow> {
   [[nodiscard]] bool has_news() const noexcept;
   /// False after the last run. Throws if the map was cancelled.
   bool take(Run& run);
+
+  /// How many items the driver has yet to read, if that is known.
+  [[nodiscard]] std::optional<std::uint64_t> unread() const noexcept;
+  /// How many it has read that are in no piece.
+  [[nodiscard]] std::uint64_t backlog() const noexcept { return cancelled_ ? 0 : backlog_items_; }
 
   /// Nothing more runs, and `take` throws.
   void cancel();
@@ -128,7 +133,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
   std::map<std::uint64_t, Span> backlog_;
   std::uint64_t backlog_items_ = 0;
   std::size_t backlog_bytes_ = 0;
-  std::uint64_t read_ = 0;    ///< Items that the driver has added.
+  std::uint64_t read_ = 0;   ///< Items that the driver has added.
+  std::uint64_t ended_ = 0;  ///< Those that have a result or a failure.
+  std::optional<std::uint64_t> size_;
   std::uint64_t issued_ = 0;  ///< Items below this index have been in a piece.
   bool input_ended_ = false;
   bool cancelled_ = false;

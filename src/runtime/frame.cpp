@@ -2,12 +2,15 @@
 
 #include <drover/error.hpp>
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <csignal>
 #include <exception>
 
 #include "runtime/value.hpp"
 #include "runtime/worker.hpp"
+#include "wire/registry.hpp"
 
 namespace drover::detail {
 namespace {
@@ -20,6 +23,11 @@ void put_keep(Message& out, AttemptId attempt, Handles& handles) {
 }
 
 }  // namespace
+
+void blame_op(std::uint64_t index) {
+  throw Error(
+      fmt::format("the op of reduce, on reaching item {}, threw {}", index, describe_current_exception()));
+}
 
 Frame::Frame(Worker& worker, std::shared_ptr<Batch> batch, const Order& order, Frame* below)
     : worker_(worker),
@@ -156,7 +164,8 @@ void Frame::give_back_unstarted() {
   limit_.store(0, std::memory_order_relaxed);
   fence_all_threads();
   // The loop has either not passed `begin` for a later item, or will now see the limit and take the mutex.
-  const std::uint32_t end = item() + 1;
+  // It may have shipped an item's result before beginning the next, and the root needs one to be left.
+  const std::uint32_t end = std::max(item(), shipped_) + 1;
   if (end >= end_) return;
   end_ = end;
   put_record(worker_.outbox_, Record::trim, order_.attempt);
@@ -182,20 +191,20 @@ void Frame::put_results(std::uint32_t until) {
   shipped_ = until;
 }
 
-void Frame::report_end(const std::string* failure, Nanos elapsed) {
+void Frame::report_end(const std::string* failure, Nanos start, Nanos elapsed) {
   Message& out = worker_.outbox_;
   if (AttemptId own = order_.attempt;
       step_ != nullptr && !step_->attempt.compare_exchange_strong(own, no_attempt))
     raise(SIGKILL);
   if (saw_stop_) put_record(out, Record::curtailed, order_.attempt);
+  if (order_.traced || waited_ > Nanos(0)) out.body.put(Record::timing, order_.attempt, start, waited_);
   if (failure != nullptr) {
     if (count > 0) ship_finished();
-    put_record(out, Record::failed, order_.attempt);
+    out.body.put(Record::failed, order_.attempt, elapsed);
     return out.put_text(*failure);
   }
   put_keep(out, order_.attempt, count > 0 ? results_.handles : result.handles);
-  put_record(out, Record::done, order_.attempt);
-  out.body.put(elapsed.count());
+  out.body.put(Record::done, order_.attempt, elapsed);
   if (count > 0) return put_results(end_);
   out.take_blob(result);
 }

@@ -92,7 +92,7 @@ class Frame final : public Slice {
   void give_back_unstarted();
   void ship_finished();
   void put_results(std::uint32_t until);
-  void report_end(const std::string* failure, Nanos elapsed);
+  void report_end(const std::string* failure, Nanos start, Nanos elapsed);
 
   Worker& worker_;
   std::shared_ptr<Batch> batch_;
@@ -101,6 +101,7 @@ class Frame final : public Slice {
   int depth_;
   std::atomic<bool> stop_;
   std::atomic<std::uint64_t> awaited_ = 0;  ///< The nested task that it waits for, which is stopped with it.
+  Nanos waited_{0};
   mutable bool saw_stop_ = false;
   bool stall_reported_ = false;
   std::atomic<std::uint32_t> own_progress_ = 0;

@@ -13,12 +13,14 @@ constexpr std::uint64_t not_reported = std::numeric_limits<std::uint64_t>::max()
 }  // namespace
 
 struct Nest::Child final : TaskState {
-  Child() = default;
+  explicit Child(std::shared_ptr<Anchor> nests) : home(std::move(nests)) { anchor = home.get(); }
   ~Child() override {
     if (Host* host = anchor->host) static_cast<Nest*>(host)->forget(*this);
   }
 
+  std::shared_ptr<Anchor> home;
   int pin = -1;
+  mutable bool polled = false;  ///< A wait for it has run out of time.
 };
 
 Nest::Nest(Worker& worker)
@@ -39,7 +41,7 @@ void Nest::check_caller() const {
 }
 
 void Nest::check_own(const TaskRef& task) const {
-  if (task.checked().anchor != anchor_) {
+  if (task.checked().anchor != anchor_.get()) {
     throw Error(
         "a nested task was given a future from elsewhere. Pass that future to its parent as an argument.");
   }
@@ -80,8 +82,7 @@ TaskRef Nest::submit(Call&& call, const TaskOptions* options, bool inline_result
   Writer description;
   encode(description, nested);
 
-  auto* child = new Child;
-  child->anchor = anchor_;
+  auto* child = new Child(anchor_);
   TaskRef ref(child);
   child->id = nested.id;
   child->inline_result = inline_result;
@@ -153,7 +154,12 @@ bool Nest::wait(Condition done, const Wait& how) {
   std::uint64_t reported = not_reported;
   bool prepared = false;
   frame.awaited_ = how.task != nullptr ? how.task->id : 0;
+  // A descendant on this stack runs to its end, whatever the limit. So only a task that polls runs any.
+  const auto* child = static_cast<const Child*>(how.task);
+  const bool helps = how.helps && (how.deadline == never || child == nullptr || child->polled);
+  const Nanos since = now();
   const AtExit clear([&] {
+    frame.waited_ += now() - since;
     frame.awaited_ = 0;
     frame.saw_stop_ = frame.stop_;
   });
@@ -167,7 +173,7 @@ bool Nest::wait(Condition done, const Wait& how) {
       for (const auto& hook : frame.hooks_) hook->before_wait();
       continue;
     }
-    if (how.helps && help(how, reported)) {
+    if (helps && help(how, reported)) {
       in_time = how.deadline == never || now() < how.deadline;
     } else {
       worker_.flush();
@@ -176,6 +182,7 @@ bool Nest::wait(Condition done, const Wait& how) {
       worker_.node().count_busy(+1);
     }
   }
+  if (child != nullptr) child->polled = true;
   tell_root(Record::resumed, frame.order().attempt);
   return false;
 }

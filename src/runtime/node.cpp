@@ -81,6 +81,8 @@ Port& Node::port() {
 void Node::send(Message&& message) {
   if (uplink_ != nullptr) return uplink_->send(std::move(message));
   if (message.from == Address{}) message.from.process = process_;
+  if (message.from.slot < 0 && (message.to.process != process_ || message.to.slot >= 0))
+    bytes_sent_ += message.size();
   if (message.to.process == process_) return route(std::move(message));
   if (is_lost(message.to.process)) return;
   // Between runs no thread may touch the network. All that can be sent then is news of released values.
@@ -97,6 +99,8 @@ void Node::send(Message&& message) {
 void Node::route(Message&& message) {
   if (stopping_) return;
   ++traffic_;
+  if (message.to.slot < 0 && (message.from.process != process_ || message.from.slot >= 0))
+    bytes_received_ += message.size();
   if (message.to.slot == Address::services) return for_services_.push_back(std::move(message));
   if (message.to.slot == Address::driver) return driver_port_.deliver(std::move(message));
   const int slot = message.to.slot - first_slot_;
@@ -134,17 +138,16 @@ void Node::settle() {
   }
 }
 
-bool Node::pump() {
-  // A bound, so that a flood of messages cannot keep the services from answering any.
-  constexpr int longest_burst = 64;
-  int count = 0;
+bool Node::take_in(int most) {
+  bool any = false;
   try {
-    for (; count < longest_burst && can_poll(); ++count) {
+    for (; most > 0 && can_poll(); --most) {
       std::optional<Message> message = network_->receive();
       if (!message) {
-        while (const std::optional<int> process = network_->take_loss()) announce_loss(*process);
+        for (; const std::optional<int> process = network_->take_loss(); any = true) announce_loss(*process);
         break;
       }
+      any = true;
       if (message->channel > Channel::control) ++requests_;
       route(std::move(*message));
       // At once, because the next message may tell a worker to use what this one brings.
@@ -153,8 +156,7 @@ bool Node::pump() {
   } catch (...) {
     abort(describe_current_exception());
   }
-  settle();
-  return count > 0;
+  return any;
 }
 
 void Node::announce_release(std::uint64_t value) {

@@ -95,8 +95,14 @@ class Node {
   void accept(Message&& message);
   /// Gives the services their messages, and lets them act.
   void settle();
-  /// Takes in what the network has, and settles. Returns whether anything came.
-  bool pump();
+  /// Takes in what the network has, and settles.
+  void pump() {
+    take_in(longest_burst);
+    settle();
+  }
+  /// What the services and the driver of this process have sent to workers and other processes, and got.
+  [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+  [[nodiscard]] std::uint64_t bytes_received() const noexcept { return bytes_received_; }
   /// Whether a message waits for a service of this process.
   [[nodiscard]] bool has_mail() const noexcept { return !for_services_.empty(); }
   void announce_release(std::uint64_t value);
@@ -125,11 +131,16 @@ class Node {
   [[noreturn]] void abort(std::string_view reason, int status = 1) noexcept;
 
  private:
+  /// A bound, so that a flood of messages cannot keep the services from answering any.
+  static constexpr int longest_burst = 64;
+
+  /// Returns whether anything came. The caller settles.
+  bool take_in(int most);
   void route(Message&& message);
   void deliver_mail();
   [[nodiscard]] bool can_poll() const { return network_ && online_ && network_->usable_here(); }
-  /// Returns whether the network is moving something.
-  bool poll(Nanos time);
+  /// Takes in at most so many messages. Returns whether the network is moving something.
+  bool poll(Nanos time, int most = longest_burst);
   void spin(Bell& bell, Nanos deadline);
   void sleep(Bell& bell, Nanos deadline, Nanos since);
   void serve();
@@ -155,6 +166,8 @@ class Node {
   bool stopping_ = false;
   std::uint64_t traffic_ = 0;  ///< Messages routed so far.
   std::uint64_t traffic_at_tick_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+  std::uint64_t bytes_received_ = 0;
   std::uint64_t requests_ = 0;  ///< Messages from the network for other services than the runtime's own.
 
   std::vector<std::atomic<bool>> lost_;

@@ -23,14 +23,15 @@ bool Node::wait(Bell& bell, Condition done, Nanos deadline) {
 }
 
 bool Node::idle(Bell& bell, Nanos deadline) {
-  const Nanos since = now();
   spin(bell, deadline);
-  if (!bell.has_rung()) sleep(bell, deadline, since);
+  if (!bell.has_rung()) sleep(bell, deadline, now() - spin_time);
   return bell.has_rung() && (deadline == never || now() < deadline);
 }
 
-bool Node::poll(Nanos time) {
-  const bool arrived = pump();
+bool Node::poll(Nanos time, int most) {
+  const bool arrived = take_in(most);
+  // A spinning thread leaves out what is not urgent: each empty poll delays the next message.
+  if (arrived || most == longest_burst) settle();
   if (arrived) last_arrival_.store(time, std::memory_order_relaxed);
   if (!can_poll()) return false;
   // MPI does not tell how far a transfer has come. Allow it the time of a slow link, and after that
@@ -53,12 +54,16 @@ void Node::spin(Bell& bell, Nanos deadline) {
   const bool spare_core = busy_.load(std::memory_order_relaxed) < cores_;
   const bool crowded = busy_.load(std::memory_order_relaxed) + ++spinning_ > cores_;
   const AtExit leave([this] { --spinning_; });
+  bool silent = false;
   Nanos time = now();
   for (Nanos since = time;; time = now()) {
     bool moving = false;
     for (int i = 0; i < polls_between_clocks && !bell.has_rung(); ++i) {
       if (polls && mutex_.try_lock()) {
-        moving = poll(time) || moving;
+        // A message that ends a silence is answered before the network is asked for more.
+        const bool moved = poll(time, silent ? 1 : longest_burst);
+        silent = !moved;
+        moving = moving || moved;
         mutex_.unlock();
       } else {
         relax_core();

@@ -11,6 +11,7 @@ constexpr unsigned is_movable = 1U;
 constexpr unsigned is_announced = 2U;
 constexpr unsigned has_items = 4U;
 constexpr unsigned has_details = 8U;
+constexpr unsigned is_traced = 16U;
 constexpr unsigned asks_consent = 64U;
 constexpr unsigned is_watched = 128U;
 
@@ -19,13 +20,12 @@ constexpr unsigned is_watched = 128U;
 void Order::write(Message& message) const {
   const bool detailed =
       attempt_number != 1 || host != no_attempt || store != 0 || !name.empty() || !team.empty();
-  put_record(message, Record::order, attempt);
   Buffer& out = message.body;
-  out.put(task);
-  out.put(function);
-  out.put(static_cast<std::uint8_t>((movable ? is_movable : 0U) | (announce ? is_announced : 0U) |
-                                    (watched ? is_watched : 0U) | (count > 0 ? has_items : 0U) |
-                                    (detailed ? has_details : 0U) | (needs_consent ? asks_consent : 0U)));
+  out.put(Record::order, attempt, task, function,
+          static_cast<std::uint8_t>((traced ? is_traced : 0U) | (movable ? is_movable : 0U) |
+                                    (announce ? is_announced : 0U) | (watched ? is_watched : 0U) |
+                                    (count > 0 ? has_items : 0U) | (detailed ? has_details : 0U) |
+                                    (needs_consent ? asks_consent : 0U)));
   if (arguments.payload != nullptr) {
     message.put_blob(*arguments.payload);
   } else {
@@ -56,6 +56,7 @@ Order Order::read(AttemptId attempt, MessageReader& in) {
   order.announce = (flags & is_announced) != 0;
   order.watched = (flags & is_watched) != 0;
   order.needs_consent = (flags & asks_consent) != 0;
+  order.traced = (flags & is_traced) != 0;
   order.arguments = in.blob();
   if ((flags & has_items) != 0) {
     order.count = in.get<std::uint32_t>();

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "scheduler/job.hpp"
+#include "transport/clock.hpp"
 #include "wire/message.hpp"
 
 namespace drover::detail {
@@ -33,8 +34,9 @@ enum class Record : std::uint8_t {
   keep,     ///< The handles in the next result.
   partial,  ///< How many more items are done, and their results.
   trim,     ///< The index of the first item that is given back.
+  timing,   ///< When the next attempt to end had started, and how long it waited. Left out if nobody asks.
   done,     ///< Nanoseconds, and the result or the remaining results.
-  failed,   ///< What was thrown. For items, by the first that is not done.
+  failed,   ///< Nanoseconds, and what was thrown. For items, by the first that is not done.
   returned,
   unrepeatable,  ///< The index of the item that must not run again, and whether it waits for consent.
   effect,        ///< The index of the item that has touched something that changes.
@@ -49,11 +51,14 @@ enum class Record : std::uint8_t {
   locate,
 };
 
-inline void put_record(Message& message, Record record, std::uint64_t id) {
-  std::byte* out = message.body.extend(1 + sizeof(id));
-  *out = static_cast<std::byte>(record);
-  std::memcpy(out + 1, &id, sizeof(id));
-}
+inline void put_record(Message& message, Record record, std::uint64_t id) { message.body.put(record, id); }
+
+/// How an attempt spent its time.
+struct Timing {
+  Nanos start{0};  ///< On its worker's clock.
+  Nanos elapsed{0};
+  Nanos waited{0};  ///< For nested tasks, which may have run on its stack meanwhile.
+};
 
 struct CrashStep {
   AttemptId attempt = no_attempt;
@@ -75,6 +80,7 @@ struct Order {
   bool movable = false;        ///< Another worker may run it instead.
   bool announce = false;       ///< The root wants to know when it starts.
   bool watched = false;        ///< The root wants to know of its effects.
+  bool traced = false;         ///< The root wants to know when it ran.
   bool stopped = false;        ///< Set by the worker, for a member of a team, which starts all the same.
   bool needs_consent = false;  ///< Before it adds to a sum, it waits for the root on `Channel::consent`.
   Blob arguments;

@@ -35,11 +35,18 @@ Root::Root(Node& node, Schedule schedule, std::size_t max_pending, bool isolated
       isolated_(isolated),
       functions_at_start_(entry_count()),
       scheduler_(*this, processes_of(node.roster()), schedule == Schedule::round_robin),
-      posts_(node.roster().workers().size()) {}
+      posts_(node.roster().workers().size()) {
+  counts_.workers.resize(posts_.size());
+}
 
-Root::~Root() { anchor_->host = nullptr; }
+Root::~Root() {
+  anchor_->host = nullptr;
+  anchor_->kept = anchor_;
+  if (anchor_->slab.close()) anchor_->kept = nullptr;
+}
 
 void Root::receive(Message& message) {
+  if (chronicle_) chronicle_->begin_work();
   const int worker = roster().worker_at(message.from);
   for (MessageReader in(message); in.remaining() > 0;) {
     const auto record = in.get<Record>();
@@ -77,6 +84,10 @@ void Root::read_record(Record record, std::uint64_t id, int worker, MessageReade
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever decodes the result gets this error.
       }
       return;
+    case Record::timing:
+      timing_.start = in.get<Nanos>();
+      timing_.waited = in.get<Nanos>();
+      return;
     case Record::crashed:
       return read_crash(worker, in);
     case Record::resumed:
@@ -97,15 +108,18 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
   if (counts) work->on_start(*this, worker);
   switch (record) {
     case Record::done: {
-      const Nanos elapsed(in.get<Nanos::rep>());
+      const Nanos elapsed = timing_.elapsed = in.get<Nanos>();
       const Blob result = in.blob();
-      Handles handles = std::exchange(kept_, {});
-      if (counts) work->on_result(result, std::move(handles), node_.values());
+      if (counts) work->on_result(result, std::move(kept_), node_.values());
+      kept_.clear();
+      note_end(*work, worker, std::exchange(timing_, {}), std::nullopt);
       return scheduler_.finished(id, elapsed);
     }
     case Record::failed:
+      timing_.elapsed = in.get<Nanos>();
       work->note({.text = fmt::format("threw {}", in.text()), .worker = worker});
       work->on_failure(0);
+      note_end(*work, worker, std::exchange(timing_, {}), Failure::exception);
       return scheduler_.failed(id);
     case Record::curtailed:
       work->curtailed = true;
@@ -159,6 +173,12 @@ void Root::send(const scheduler::Assignment& assignment) {
   order.attempt_number = work.attempt_number;
   order.host = assignment.host;
   order.watched = work.ledger != nullptr;
+  order.traced = chronicle_ != nullptr;
+  if (chronicle_) {
+    chronicle_->begin_work();
+    chronicle_->sent(work);
+  }
+  if (work.attempt_number > 1 && assignment.attempt == work.attempt) ++counts_.retried;
   order.needs_consent = needs_consent(work, roster().workers()[assignment.worker].rank);
   work.curtailed = false;
   if (work.lineage) work.lineage->forget_attempt();
@@ -242,10 +262,20 @@ std::shared_ptr<Fault> Root::fault_of(const Work& work, Ending ending, const sch
 
 void Root::resolve(Job& job, Ending ending, const scheduler::Gate* cause) {
   auto& work = static_cast<Work&>(job);
-  work.on_end(*this, ending == Ending::success ? nullptr : fault_of(work, ending, cause));
+  if (ending == Ending::success) return work.on_end(*this, nullptr);
+  std::shared_ptr<Fault> fault = fault_of(work, ending, cause);
+  if (chronicle_ && work.last_worker < 0 && ending != Ending::cancelled) chronicle_->dropped(work, *fault);
+  work.on_end(*this, std::move(fault));
+}
+
+void Root::retire(Job& job) {
+  auto& work = static_cast<Work&>(job);
+  if (chronicle_) chronicle_->forget(work);
+  work.on_retire();
 }
 
 void Root::end_task(Task& task, std::shared_ptr<Fault> fault) {
+  count_ended(fault.get(), 1);
   if (fault) faults_.add(fault);
   if (task.rare) {
     for (auto& callback : std::exchange(task.rare->callbacks, {})) {
@@ -288,6 +318,7 @@ void Root::hand_out() {
 
 void Root::settle() {
   hand_out();
+  if (chronicle_) chronicle_->end_work();
   while (waiter_ != nullptr) {
     if (waiter_->deadlock || waiter_->done() || (waiter_->wants_callbacks && !due_.empty()))
       return bell_.ring();

@@ -2,6 +2,8 @@
 
 #include <drover/config.hpp>
 #include <drover/detail/stream.hpp>
+#include <drover/progress.hpp>
+#include <drover/stats.hpp>
 
 #include <atomic>
 #include <deque>
@@ -13,6 +15,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/chronicle.hpp"
 #include "runtime/node.hpp"
 #include "runtime/store.hpp"
 #include "runtime/work.hpp"
@@ -71,6 +74,21 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void on_lost(LossCallback callback);
   void lost(int process) override;
 
+  // Seeing a run. In root_counts.cpp.
+
+  /// For the driver's thread, without the node's lock. The others need it.
+  [[nodiscard]] Stats stats();
+  [[nodiscard]] Progress progress() const;
+  /// How many tasks lack nothing but a worker.
+  [[nodiscard]] std::uint64_t backlog() const noexcept;
+  /// When the pool started.
+  [[nodiscard]] Nanos origin() const noexcept { return origin_; }
+  /// Starts taking notes for a trace. Call it before the first task.
+  Chronicle& keep_chronicle();
+  void count_submitted(std::uint64_t tasks) noexcept { counts_.submitted += tasks; }
+  void count_dropped(std::uint64_t tasks) noexcept { counts_.cancelled += tasks; }
+  void count_ended(const Fault* fault, std::uint64_t tasks) noexcept;
+
   // The end of a run, on the driver's thread. In root_ending.cpp.
 
   /// After the driver has returned: completes all tasks, and prints what went wrong. Returns whether all is
@@ -115,6 +133,10 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   /// Throws if a future or a handle is not this pool's, or an option is wrong. Needs no lock.
   void check_call(const Call& call, const TaskOptions* options) const;
   void collect_gates(std::span<const TaskRef> inputs, std::span<const Prerequisite> after, Gates& gates);
+  void schedule(Work& work, std::span<scheduler::Gate* const> gates, AttemptId parent = no_attempt) {
+    if (chronicle_) chronicle_->ready(work, std::nullopt);
+    scheduler_.submit(work, gates, parent);
+  }
   void end_task(Task& task, std::shared_ptr<Fault> fault);
   /// Tells the worker that submitted a nested task about it.
   void notify(Task& task, Record record);
@@ -153,7 +175,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   void send(const scheduler::Assignment& assignment) override;
   void stop(scheduler::WorkerId worker, AttemptId attempt) override;
   void resolve(scheduler::Job& job, scheduler::Ending ending, const scheduler::Gate* cause) override;
-  void retire(scheduler::Job& job) override { static_cast<Work&>(job).on_retire(); }
+  void retire(scheduler::Job& job) override;
   Message& outbox(int worker);
   void hand_out();
   bool screen();
@@ -178,6 +200,11 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   bool allow_sum(Work& work, std::uint64_t item);
   void read_sum(Work& work, int worker, MessageReader& in);
 
+  // root_counts.cpp
+  void unblocked(scheduler::Job& job, const scheduler::Gate& gate) override;
+  /// Call it before the scheduler hears of the attempt's end.
+  void note_end(const Work& work, int worker, std::optional<Timing> timing, std::optional<Failure> failure);
+
   // root_crash.cpp
   void read_crash(int worker, MessageReader& in);
   const Mishap* recall_crash(Task& task) const;
@@ -186,6 +213,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   // root_driver.cpp
   bool wait(Lock& lock, Condition done, const Wait& how);
   void run_callback(Lock& lock);
+  bool pump_is_due() noexcept;
   void pump_for_poll();
   void cancel_everything();
 
@@ -215,11 +243,15 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   std::vector<Post> posts_;
   std::vector<int> unsent_;  ///< Workers whose outboxes have something.
   Handles kept_;             ///< For the next result.
+  Timing timing_;            ///< For the next attempt that ends.
   std::unordered_map<std::uint64_t, TaskRef> nested_;
   std::unordered_map<std::uint64_t, Mishap> nested_crashes_;  ///< By a hash of the call.
   std::vector<std::shared_ptr<Flow>> flows_;
   Store store_;
   FaultLog faults_;
+  Nanos origin_ = now();
+  Stats counts_;
+  std::unique_ptr<Chronicle> chronicle_;
 
   std::uint64_t tasks_ = 0;
   std::uint64_t maps_ = 0;
@@ -242,6 +274,8 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   const char* stopped_by_ = nullptr;
   int stop_status_ = 0;
   Nanos pumped_at_{0};
+  Nanos clocked_at_{0};
+  int submits_unclocked_ = 0;
 };
 
 }  // namespace drover::detail

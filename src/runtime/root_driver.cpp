@@ -32,8 +32,9 @@ TaskRef Root::submit(Call&& call, const TaskOptions* options, bool inline_result
     wait(lock, [&] { return outstanding_ < max_pending_; },
          {.what = "in submit, for fewer than max_pending tasks"});
   }
+  if (chronicle_) chronicle_->begin_work();
   Task& task = make_task(call, options, inline_result, {++tasks_, std::move(store)});
-  TaskRef ref(&task);
+  TaskRef ref = TaskRef::adopt(&task);
   task.reportable = true;
   if (memo_ != nullptr) task.enrol(options);
   const double estimate = task.kind->nanos_per_item;
@@ -42,16 +43,26 @@ TaskRef Root::submit(Call&& call, const TaskOptions* options, bool inline_result
   // A task that is shorter than a message waits a moment for others to share one. If the driver stops
   // submitting, its next wait or the service thread sends them.
   constexpr double message_nanos = 3000;
-  constexpr Nanos pump_period = 20us;
   const bool worth_a_message = scheduler_.has_idle_worker() && (estimate < 0 || estimate > message_nanos);
-  if (const Nanos time = now(); time - pumped_at_ > pump_period) {
+  if (pump_is_due()) {
     node_.pump();
     pumped_at_ = now();
   } else if (worth_a_message) {
     node_.settle();
   }
+  if (chronicle_) chronicle_->end_work();
   node_.attend();
   return ref;
+}
+
+/// Reading the clock costs a tenth of a submission, so in a burst of them only every few do.
+bool Root::pump_is_due() noexcept {
+  constexpr Nanos pump_period = 20us;
+  constexpr int between_readings = 8;
+  if (submits_unclocked_ > 0) return --submits_unclocked_, false;
+  const Nanos time = now();
+  if (time - std::exchange(clocked_at_, time) < pump_period) submits_unclocked_ = between_readings - 1;
+  return time - pumped_at_ > pump_period;
 }
 
 std::vector<TaskRef> Root::submit_everywhere(const Call& call, bool inline_result) {
@@ -69,7 +80,7 @@ std::vector<TaskRef> Root::submit_everywhere(const Call& call, bool inline_resul
     copy.arguments.handles = call.arguments.handles;
     const TaskOptions options{.name = "everywhere", .worker = worker.id};
     Task& task = make_task(copy, &options, inline_result, {++tasks_, store});
-    tasks.emplace_back(&task);
+    tasks.push_back(TaskRef::adopt(&task));
     start_task(task, copy, &options, no_attempt);
   }
   std::size_t ended = 0;

@@ -42,6 +42,14 @@ void Root::lost(int process) {
   const ProcessInfo& info = roster().processes()[process];
   for (const auto& callback : loss_callbacks_) tell_of_loss(callback, process);
   for (int slot = 0; slot < info.workers; ++slot) forget_nested_of(info.first_worker + slot);
+  // Nothing says which of its attempts a worker was running, so the trace shows the first.
+  std::vector<bool> noted(roster().workers().size());
+  for (const AttemptId id : chronicle_ ? scheduler_.attempts() : std::vector<AttemptId>()) {
+    const int worker = scheduler_.worker_of(id);
+    if (roster().workers()[worker].rank != process || noted[worker]) continue;
+    noted[worker] = true;
+    chronicle_->ended(static_cast<Work&>(*scheduler_.job_of(id)), worker, std::nullopt, Failure::worker_lost);
+  }
   for (int slot = 0; slot < info.workers; ++slot) scheduler_.lose(info.first_worker + slot);
   report(fmt::format("rank {} on {} was lost. The run goes on with {} of its {} workers.", process, info.host,
                      scheduler_.workers_alive(), roster().workers().size()));

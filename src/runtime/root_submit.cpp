@@ -19,7 +19,7 @@ void Root::check_call(const Call& call, const TaskOptions* options) const {
         "this task is in a library that was loaded after run began. Load it on every rank before run.");
   }
   const auto check_future = [this](const TaskRef& task) {
-    if (task.checked().anchor == anchor_) return;
+    if (task.checked().anchor == anchor_.get()) return;
     static_cast<void>(task.get()->anchor->checked());
     throw Error("a future from one pool was passed to another. Pass its get() instead.");
   };
@@ -62,10 +62,12 @@ void Root::collect_gates(std::span<const TaskRef> inputs, std::span<const Prereq
   }
 }
 
+/// The task has two references counted: the scheduler's, and one for the caller to adopt.
 Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result, Origin origin) {
   auto* task = new (anchor_->slab.take(sizeof(Task))) Task;
   task->id = origin.id;
-  task->anchor = anchor_;
+  task->anchor = anchor_.get();
+  task->references.store(2, std::memory_order_relaxed);
   task->inline_result = inline_result;
   task->function = call.function;
   task->kind = &kind_of(call.function, reinterpret_cast<std::uintptr_t>(call.address));
@@ -97,16 +99,23 @@ Task& Root::make_task(Call& call, const TaskOptions* options, bool inline_result
   return *task;
 }
 
-/// The caller holds a reference to the task.
 void Root::start_task(Task& task, const Call& call, const TaskOptions* options, AttemptId parent) {
+  const auto start = [&](std::span<scheduler::Gate* const> gates) {
+    ++outstanding_;
+    ++counts_.submitted;
+    if (task.reportable) ++reportable_pending_;
+    schedule(task, gates, parent);
+  };
+  if (!task.cargo) return start({});
   Gates gates;
-  if (task.cargo)
+  try {
     collect_gates(call.inputs,
                   options != nullptr ? std::span(options->after) : std::span<const Prerequisite>(), gates);
-  task.self = TaskRef(&task);
-  ++outstanding_;
-  if (task.reportable) ++reportable_pending_;
-  scheduler_.submit(task, gates.list, parent);
+  } catch (...) {
+    task.on_retire();
+    throw;
+  }
+  start(gates.list);
 }
 
 TaskRef Root::nested_task(std::uint64_t id) const {
@@ -152,7 +161,7 @@ void Root::submit_nested(AttemptId parent, int worker, MessageReader& in) {
   }
 
   Task& task = make_task(call, &options, nested.inline_result, {nested.id, submitter->store(), worker});
-  nested_[task.id] = TaskRef(&task);
+  nested_[task.id] = TaskRef::adopt(&task);
   if (memo_ != nullptr) task.enrol(&options, submitter, nested.item);
   trace_descent(task, *submitter, nested.item);
   const bool unwanted = cancelling_ || submitter->cancel_requested;

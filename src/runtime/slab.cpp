@@ -38,15 +38,26 @@ void* Slab::take(std::size_t size) {
     return std::exchange(free_, free_->next);
   }
   if (left_ < size) grow();
+  ++records_;
   left_ -= size;
   return std::exchange(next_, next_ + size);
 }
 
-void Slab::give_back(void* record, std::size_t size) noexcept {
+bool Slab::give_back(void* record, std::size_t size) noexcept {
   auto* entry = new (record) Free{returned_.load(std::memory_order_relaxed)};
   ASAN_POISON_MEMORY_REGION(entry + 1, size - sizeof(Free));
-  while (!returned_.compare_exchange_weak(entry->next, entry, std::memory_order_release)) {
+  while (entry->next != &closed_) {
+    if (returned_.compare_exchange_weak(entry->next, entry, std::memory_order_release)) return false;
   }
+  return left_over_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+}
+
+bool Slab::close() noexcept {
+  std::ptrdiff_t out = records_;
+  for (const Free* entry : {free_, returned_.exchange(&closed_, std::memory_order_acquire)}) {
+    for (; entry != nullptr; entry = entry->next) --out;
+  }
+  return left_over_.fetch_add(out, std::memory_order_acq_rel) + out == 0;
 }
 
 }  // namespace drover::detail

@@ -45,7 +45,29 @@ class Mutex {
   std::atomic<std::uint32_t> contenders_ = 0;
 };
 
-using Lock = std::unique_lock<Mutex>;
+/// As `std::unique_lock`, without the checks that keep that from being inlined.
+class [[nodiscard]] Lock {
+ public:
+  explicit Lock(Mutex& mutex) noexcept : mutex_(mutex) { mutex_.lock(); }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    if (held_) mutex_.unlock();
+  }
+
+  void lock() noexcept {
+    mutex_.lock();
+    held_ = true;
+  }
+  void unlock() noexcept {
+    held_ = false;
+    mutex_.unlock();
+  }
+
+ private:
+  Mutex& mutex_;
+  bool held_ = true;
+};
 
 /// Wakes the one thread that listens to it. Ringing costs no system call unless that thread sleeps.
 class Bell {

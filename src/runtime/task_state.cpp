@@ -64,7 +64,11 @@ TaskRef::TaskRef(TaskState* state) noexcept : state_(state) {
 }
 
 void TaskRef::release(TaskState* state) noexcept {
-  if (state->references.fetch_sub(1, std::memory_order_acq_rel) == 1) state->destroy();
+  // The only reference needs no atomic update: nobody else can make another.
+  if (state->references.load(std::memory_order_acquire) == 1 ||
+      state->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    state->destroy();
+  }
 }
 
 TaskState& TaskRef::checked() const {
@@ -135,9 +139,10 @@ void Call::add_input(const TaskRef& task) {
 
 void Completions::add(const TaskRef& task) {
   TaskState& added = task.checked();
-  if (!state_) state_ = std::make_shared<State>(State{.anchor = added.anchor, .ended = {}});
+  if (!state_)
+    state_ = std::make_shared<State>(State{.anchor = added.anchor->shared_from_this(), .ended = {}});
   const Lock lock = host_of(added).guard();
-  if (state_->anchor != added.anchor) {
+  if (state_->anchor.get() != added.anchor) {
     throw Error("as_completed was given futures of different pools. Use one range for each pool.");
   }
   if (added.ended()) {

@@ -45,13 +45,14 @@ class Host : public Submitter {
 };
 
 /// Outlives a host, so that a handle can tell that its pool has ended.
-struct Anchor {
+struct Anchor : std::enable_shared_from_this<Anchor> {
   explicit Anchor(Host* alive) : host(alive) {}
   /// Throws if the pool has ended, or is not the calling thread's to use.
   [[nodiscard]] Host& checked() const;
 
   std::atomic<Host*> host;
-  Slab slab;  ///< For the root's tasks, which may outlive it.
+  Slab slab;                     ///< For the root's tasks, which may outlive it.
+  std::shared_ptr<Anchor> kept;  ///< Itself, from the root's end until the last of those has gone.
 };
 
 struct Completions::State {
@@ -99,7 +100,7 @@ struct TaskState {
   std::atomic<std::int32_t> worker = -1;  ///< Set once the task is known to have started.
   std::uint64_t id = 0;
   std::uint64_t end_order = 0;
-  std::shared_ptr<Anchor> anchor;
+  Anchor* anchor = nullptr;
   std::shared_ptr<Value> value;  ///< The result, unless it is inline and no task takes it.
   std::unique_ptr<Rare> rare;
   /// Small arguments until the task has run, and then an inline result.

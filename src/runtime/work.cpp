@@ -4,6 +4,11 @@
 
 namespace drover::detail {
 
+std::string Work::label() const {
+  const Extent tasks = extent();
+  return work_label(tasks.id, tasks.name, tasks.first.value_or(0), tasks.first ? tasks.count : 0);
+}
+
 void Work::adopt(const TaskOptions& options) {
   priority = options.priority;
   pin = options.worker.value_or(scheduler::no_worker);
@@ -19,9 +24,9 @@ void Work::note(Mishap&& what) {
 }
 
 void Task::destroy() noexcept {
-  const std::shared_ptr<Anchor> owner = std::move(anchor);
+  Anchor* const owner = anchor;
   this->~Task();
-  owner->slab.give_back(this, sizeof(Task));
+  if (owner->slab.give_back(this, sizeof(Task))) std::exchange(owner->kept, nullptr);
 }
 
 void Task::describe(Order& order, ValueTable& values, int process) {
@@ -41,8 +46,9 @@ void Task::describe(Order& order, ValueTable& values, int process) {
 }
 
 void Task::on_start(Root& root, int started_on) {
-  if (worker.exchange(started_on) != started_on && cargo && cargo->locate)
-    root.notify(*this, Record::located);
+  if (worker.load(std::memory_order_relaxed) == started_on) return;
+  worker.store(started_on, std::memory_order_release);
+  if (cargo && cargo->locate) root.notify(*this, Record::located);
 }
 
 void Task::on_result(const Blob& result, Handles handles, ValueTable& values) {
@@ -61,7 +67,7 @@ void Task::on_retire() {
   rules.reset();
   ledger.reset();
   lineage.reset();
-  const TaskRef last = std::move(self);
+  const TaskRef schedulers = TaskRef::adopt(this);
 }
 
 const std::shared_ptr<Value>& Task::output(ValueTable& values) {

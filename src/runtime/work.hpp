@@ -26,9 +26,19 @@ struct Mishap {
 
 /// A job as the root sees it: a task, or a piece of a map.
 struct Work : scheduler::Job {
+  /// Which tasks it stands for.
+  struct Extent {
+    std::uint64_t id = 0;
+    std::string_view name;
+    std::optional<std::uint64_t> first{};  ///< In a map, the index of its first item without a result.
+    std::uint64_t count = 1;               ///< From there on.
+    std::uint64_t delivered = 0;           ///< The items before that, which the current attempt has done.
+  };
+
   virtual ~Work() = default;
 
-  [[nodiscard]] virtual std::string label() const = 0;
+  [[nodiscard]] virtual Extent extent() const noexcept = 0;
+  [[nodiscard]] std::string label() const;
   /// Fills in what is its own in an order, and sends `process` the values that it needs.
   virtual void describe(Order& order, ValueTable& values, int process) = 0;
   [[nodiscard]] virtual std::shared_ptr<Value> store() const = 0;
@@ -78,7 +88,9 @@ struct Task final : TaskState, Work {
   };
 
   void destroy() noexcept override;
-  [[nodiscard]] std::string label() const override { return work_label(id, cargo ? cargo->name : ""); }
+  [[nodiscard]] Extent extent() const noexcept override {
+    return {.id = id, .name = cargo ? std::string_view(cargo->name) : std::string_view()};
+  }
   void describe(Order& order, ValueTable& values, int process) override;
   [[nodiscard]] std::shared_ptr<Value> store() const override { return cargo ? cargo->store : nullptr; }
   void on_start(Root& root, int started_on) override;
@@ -95,11 +107,10 @@ struct Task final : TaskState, Work {
   [[nodiscard]] Memo::Key key_of(std::uint64_t /*item*/) const override { return ledger->entry.key; }
   void remember(Memo& memo);
 
-  FunctionId function = 0;
-  std::unique_ptr<Cargo> cargo;
-  TaskRef self;             ///< The scheduler's reference.
   bool reportable = false;  ///< `wait_one` counts it.
   bool has_result = false;
+  FunctionId function = 0;
+  std::unique_ptr<Cargo> cargo;
 };
 
 }  // namespace drover::detail

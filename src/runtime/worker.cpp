@@ -20,6 +20,18 @@ constexpr Nanos overdue = 2ms;
 constexpr Nanos overdue_for_host = 250ms;
 constexpr std::size_t least_stack = std::size_t{512} << 10U;
 
+/// A nested task's failure gains a name and a place with each ancestor that it passes. Once it is long, each
+/// new ancestor replaces the one before.
+std::string describe_failure() {
+  constexpr std::size_t long_text = 2000;
+  constexpr std::string_view type = "drover::TaskError: ";
+  std::string text = describe_current_exception();
+  if (text.size() < long_text || !text.starts_with(type)) return text;
+  const std::size_t inner = text.find(type, type.size());
+  const std::size_t place = text.rfind(" (worker ");
+  return inner < place && place != std::string::npos ? text.substr(inner, place - inner) : text;
+}
+
 }  // namespace
 
 Worker::Worker(Node& node, int slot, WorkerSetup placement, Trail* trail)
@@ -92,14 +104,14 @@ bool Worker::run_next(Nanos& time) {
     frame.finish_hooks(nullptr);
     if (!order.team.empty() && !frame.stop_requested()) leave_team(frame);
   } catch (...) {
-    failure = describe_current_exception();
+    failure = describe_failure();
     frame.finish_hooks(&*failure);
   }
   for (bool* leased : frame.leases_) *leased = false;
   const Nanos started = std::exchange(time, now());
 
   lock.lock();
-  frame.report_end(failure ? &*failure : nullptr, time - started);
+  frame.report_end(failure ? &*failure : nullptr, started, time - started);
   top_ = frame.below_;
   lock.unlock();
   while (!order.team.empty() && take_for_team(order.team_key)) {

@@ -67,6 +67,7 @@ void Scheduler::make_ready(Job& job) {
   }
   if (std::max(job.gang(), 1) > alive_) return end(job, Ending::lost);
   job.state = Job::State::ready;
+  items_ready_ += job.items;
   queue_of(job).push(job);
   if (job.pin != no_worker) with_pinned_.push_back(workers_[job.pin]);
   if (Family* family = guardian(job)) offer(*family, job);
@@ -75,6 +76,7 @@ void Scheduler::make_ready(Job& job) {
 /// Takes a job out of every list that it waits in.
 void Scheduler::withdraw(Job& job) {
   if (job.state == Job::State::ready) {
+    items_ready_ -= job.items;
     queue_of(job).erase(job);
     if (Family* family = guardian(job)) family->ready.erase(&job);
   } else if (job.state == Job::State::blocked) {
@@ -105,6 +107,7 @@ void Scheduler::decide(Gate& gate, bool opened, std::vector<Outcome>& doomed) {
     if (opened && --job.rules->unmet > 0) continue;
     withdraw(job);
     if (opened) {
+      out_.unblocked(job, gate);
       make_ready(job);
     } else {
       job.state = Job::State::ended;

@@ -27,6 +27,8 @@ class Instructions {
   virtual void send(const Assignment& assignment) = 0;
   /// Give the attempt back if it has not started, else ask it to stop and answer `started`.
   virtual void stop(WorkerId worker, AttemptId attempt) = 0;
+  /// `gate` was the last that the job waited for.
+  virtual void unblocked(Job& /*job*/, const Gate& /*gate*/) {}
   /// Called once for each job. `cause` is the gate that failed, for `Ending::dependency`.
   virtual void resolve(Job& job, Ending ending, const Gate* cause) = 0;
   /// The job is resolved and runs nowhere: the scheduler will not touch it again.
@@ -102,6 +104,9 @@ class Scheduler {
     return workers_[worker].mode == Worker::Mode::stuck;
   }
   [[nodiscard]] int workers_alive() const noexcept { return alive_; }
+  [[nodiscard]] int workers_busy() const noexcept { return alive_ - idle_count_; }
+  /// The items of all ready jobs.
+  [[nodiscard]] std::uint64_t items_ready() const noexcept { return items_ready_; }
   [[nodiscard]] bool round_robin() const noexcept { return round_robin_; }
 
  private:
@@ -205,6 +210,7 @@ class Scheduler {
   List<Job> blocked_;
   List<Job> screened_;
   std::uint64_t next_turn_ = 1;
+  std::uint64_t items_ready_ = 0;
 
   std::vector<Attempt> attempts_;
   std::vector<std::uint32_t> free_slots_;

@@ -19,6 +19,7 @@ enum class Channel : std::uint8_t {
   team,
   sink,
   memo,
+  observer,
 };
 inline constexpr std::size_t channel_count = 16;
 
@@ -44,6 +45,12 @@ struct Message {
   Channel channel = Channel::tasks;
   Buffer body{};
   std::vector<Bytes> payloads{};
+
+  [[nodiscard]] std::size_t size() const noexcept {
+    std::size_t bytes = body.size();
+    for (const Bytes& payload : payloads) bytes += payload.size();
+    return bytes;
+  }
 
   void put_blob(std::span<const std::byte> bytes);
   void put_blob(const Bytes& bytes);

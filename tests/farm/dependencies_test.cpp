@@ -13,7 +13,12 @@ long fib(int n) {
   return a.get() + b.get();
 }
 
-long descend(long depth) { return depth == 0 ? 0 : this_task::submit(descend, depth - 1).get() + 1; }
+long descend(long depth) {
+  // A large frame fills the stack sooner.
+  std::array<volatile long, 1024> frame{};
+  frame.back() = 1;
+  return depth == 0 ? 0 : this_task::submit(descend, depth - 1).get() + frame.back();
+}
 
 TEST(Dependency, FuturesArriveAsTheirValues) {
   drive([](Pool& pool) {
@@ -176,7 +181,20 @@ TEST(Nested, CancellingAParentCancelsWhatItWaitsFor) {
 TEST(Nested, NestingDeeperThanTheStackIsAnErrorAndNoCrash) {
   Pool pool({.threads = 1});
   EXPECT_EQ(pool.submit(descend, 500L).get(), 500);
-  EXPECT_THAT(pool.submit(descend, 10'000'000L).error().what(), HasSubstr("stack is full"));
+  const std::string message = pool.submit(descend, 10'000'000L).error().what();
+  EXPECT_THAT(message, HasSubstr("stack is full"));
+  EXPECT_LT(message.size(), 5000U);
+}
+
+TEST(Nested, AWaitWithALimitEndsInTimeEvenOnOneWorker) {
+  const auto impatient = [] {
+    const auto child = this_task::submit(until_stopped);
+    const bool ended = child.wait_for(5ms);
+    child.cancel();
+    return ended;
+  };
+  EXPECT_FALSE(Pool({.threads = 1}).submit(impatient).get());
+  EXPECT_EQ(drover::run([&](Pool& pool) { EXPECT_FALSE(pool.submit(impatient).get()); }), 0);
 }
 
 TEST(Deadlock, TheWaitsFailAndNameWhoWaitedForWhat) {

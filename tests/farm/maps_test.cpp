@@ -205,6 +205,22 @@ double block_sum(long first, long size) {
   return size == 1 ? rough(first) : block_sum(first, size / 2) + block_sum(first + size / 2, size / 2);
 }
 
+TEST(Reduce, AnOpThatThrowsIsNotTakenForAFailedItem) {
+  drive([](Pool& pool) {
+    const auto add = [](long a, long b) { return b == 90'001 ? throw std::range_error("too much") : a + b; };
+    try {
+      static_cast<void>(pool.reduce([](long i) { return i; }, numbers(100'000), 0L, add));
+      ADD_FAILURE() << "reduce returned";
+    } catch (const TaskError& error) {
+      EXPECT_THAT(error.what(),
+                  AllOf(HasSubstr("the op of reduce, on reaching item 90001"), HasSubstr("too much")));
+    } catch (const std::range_error& error) {
+      // The two items were in different pieces, so the driver folded them.
+      EXPECT_STREQ(error.what(), "too much");
+    }
+  });
+}
+
 TEST(Reduce, HasTheBitsOfOneFixedTreeForAnyWorkersAndBatches) {
   for (const Config& config :
        {Config{.threads = 1}, Config{.threads = 3}, Config{.schedule = drover::Schedule::round_robin}}) {

@@ -56,6 +56,8 @@ TEST(Share, AHundredMegabytesUsedByAThousandTasksReachEachProcessOnce) {
     for (const auto& future : futures) ASSERT_EQ(future.get(), 100'000'000U);
     EXPECT_THAT(pool.everywhere([](const Counted&) { return Counted::received.load(); }, shared),
                 testing::Each(1));
+    const std::uint64_t other_ranks = pool.worker(pool.workers() - 1).rank;
+    EXPECT_EQ(pool.stats().bytes_sent / 100'000'000, other_ranks);
   });
 }
 

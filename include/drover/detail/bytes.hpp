@@ -16,6 +16,9 @@ class ValueTable;
 /// The shared values that some bytes refer to by id, and so must keep alive.
 using Handles = std::vector<std::shared_ptr<Value>>;
 
+/// Says that fresh memory is about to be filled. If it is large, that then takes far fewer page faults.
+void expect_filling(void* memory, std::size_t size) noexcept;
+
 /// Growable bytes. Unlike a vector, it leaves new room uninitialised.
 class Buffer {
  public:
@@ -58,6 +61,13 @@ class Buffer {
     requires std::is_trivially_copyable_v<T>
   void put(const T& value) {
     std::memcpy(extend(sizeof(T)), &value, sizeof(T));
+  }
+  /// The same for several objects, with one check for room.
+  template <class... T>
+    requires(sizeof...(T) > 1 && (std::is_trivially_copyable_v<T> && ...))
+  void put(T... values) {
+    std::byte* out = extend((sizeof(T) + ...));
+    (std::memcpy(std::exchange(out, out + sizeof(T)), &values, sizeof(T)), ...);
   }
 
   /// Keeps the first `size` bytes, and the memory.

@@ -112,20 +112,21 @@ struct Form<T, Kind::contiguous> {
 
  private:
   static T read_flat(Reader& reader, std::size_t count) {
+    T value;
+    value.reserve(count);
+    expect_filling(value.data(), count * sizeof(Element));
     if constexpr (alignof(Element) == 1) {
       const auto* first = reinterpret_cast<const Element*>(reader.take(count * sizeof(Element)).data());
-      return T(first, first + count);
+      value.assign(first, first + count);
     } else {
       // The bytes may be misaligned, and resize writes zeros. Steps that fit the cache keep it to one pass.
       constexpr std::size_t step = 16'384 / sizeof(Element) + 1;
-      T value;
-      value.reserve(count);
       for (std::size_t done = 0; done < count; done = value.size()) {
         value.resize(count - done < step ? count : done + step);
         reader.read(value.data() + done, (value.size() - done) * sizeof(Element));
       }
-      return value;
     }
+    return value;
   }
 };
 

@@ -103,7 +103,14 @@ struct FoldResults {
         throw;
       }
     };
-    for (; slice.begin(done); ++done) fold.add(leaf(), 1, op);
+    for (; slice.begin(done); ++done) {
+      T value = leaf();
+      try {
+        fold.add(std::move(value), 1, op);
+      } catch (...) {
+        blame_op(slice.first + done);
+      }
+    }
     hand_in();
   }
 

@@ -7,6 +7,9 @@
 
 namespace drover::detail {
 
+/// Call it in a handler: throws an error that says that the exception is not from the item at `index`.
+[[noreturn]] void blame_op(std::uint64_t index);
+
 /// Consecutive items of a map, as the typed loop on a worker sees them.
 ///
 /// While the loop runs, the service thread may ship its finished results and take back the items that it

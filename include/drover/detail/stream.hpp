@@ -32,8 +32,9 @@ struct StreamPlan {
   Call setup;  ///< Builds the function and its extra arguments on a worker.
   FunctionId function = 0;
   std::unique_ptr<Source> source;
-  std::ptrdiff_t item_size = -1;    ///< -1 if it varies.
-  std::ptrdiff_t result_size = -1;  ///< -1 if it varies.
+  std::optional<std::uint64_t> size;  ///< Of the range, if it knows.
+  std::ptrdiff_t item_size = -1;      ///< -1 if it varies.
+  std::ptrdiff_t result_size = -1;    ///< -1 if it varies.
   Delivery delivery = Delivery::in_order;
 };
 

@@ -48,6 +48,13 @@ class TaskRef {
     if (state_ != nullptr) release(state_);
   }
 
+  /// Takes over a reference that is counted already.
+  [[nodiscard]] static TaskRef adopt(TaskState* state) noexcept {
+    TaskRef ref;
+    ref.state_ = state;
+    return ref;
+  }
+
   [[nodiscard]] TaskState* get() const noexcept { return state_; }
   /// Throws if there is no task, or its pool has ended.
   [[nodiscard]] TaskState& checked() const;

@@ -6,7 +6,7 @@
 #include "runtime/sync.hpp"
 #include "runtime/thread.hpp"
 
-namespace drover::detail::journal {
+namespace drover::detail {
 
 /// A thread that calls a function again and again, with a pause before each call, until it is destroyed.
 class Ticker {
@@ -30,4 +30,4 @@ class Ticker {
   Thread thread_;
 };
 
-}  // namespace drover::detail::journal
+}  // namespace drover::detail
