@@ -17,6 +17,10 @@ drover_split_sources(library ${sources})
 add_library(drover_objects OBJECT ${library_common})
 # Position-independent code is otherwise not inlined, in case another library replaces a function.
 target_compile_options(drover_objects PRIVATE -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # g++ clears small records with `rep stos`, which takes longer to start than the rest of a task's order.
+  target_compile_options(drover_objects PRIVATE -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+endif()
 target_link_libraries(drover_objects PRIVATE drover_internals)
 drover_unite_by_folder(drover_objects)
 

@@ -52,12 +52,11 @@ Chronicle::Entry& Chronicle::add(const Work& work, int worker, Nanos start, Nano
   return entry;
 }
 
-void Chronicle::ended(const Work& work, int worker, std::optional<Timing> timing,
-                      std::optional<Failure> failure) {
+void Chronicle::ended(const Work& work, int worker, const Timing* timing, std::optional<Failure> failure) {
   const Nanos sent = notes_[&work].sent;
   Nanos end = now();
   Nanos start = std::max(sent, last_end_[worker]);
-  if (timing) {
+  if (timing != nullptr) {
     start = timing->start - lead_of(worker, *timing, sent, end);
     end = start + timing->elapsed;
   }
@@ -73,7 +72,7 @@ void Chronicle::ended(const Work& work, int worker, std::optional<Timing> timing
     before.count = extent.delivered;
   }
   Entry& entry = add(work, worker, start, end);
-  if (timing && timing->waited > Nanos(0)) entry.span.busy = timing->elapsed - timing->waited;
+  if (timing != nullptr && timing->waited > Nanos(0)) entry.span.busy = timing->elapsed - timing->waited;
   if (failure) {
     entry.span.failure = to_string(*failure);
     const bool has_text = failure == Failure::exception || failure == Failure::crash;

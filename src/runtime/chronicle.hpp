@@ -28,8 +28,8 @@ class Chronicle {
   /// `after` is the task whose end has made it ready, if any.
   void ready(const Work& work, std::optional<std::uint64_t> after);
   void sent(const Work& work);
-  /// An attempt has ended. `timing` is on its worker's clock, and missing if the worker has died.
-  void ended(const Work& work, int worker, std::optional<Timing> timing, std::optional<Failure> failure);
+  /// An attempt has ended. `timing` is on its worker's clock, and null if the worker has died.
+  void ended(const Work& work, int worker, const Timing* timing, std::optional<Failure> failure);
   /// The job has failed without running.
   void dropped(const Work& work, const Fault& fault);
   void forget(const Work& work) { notes_.erase(&work); }

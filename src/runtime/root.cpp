@@ -112,14 +112,16 @@ void Root::read_attempt_record(Record record, AttemptId id, int worker, MessageR
       const Blob result = in.blob();
       if (counts) work->on_result(result, std::move(kept_), node_.values());
       kept_.clear();
-      note_end(*work, worker, std::exchange(timing_, {}), std::nullopt);
+      note_end(*work, worker, &timing_, std::nullopt);
+      timing_.waited = {};
       return scheduler_.finished(id, elapsed);
     }
     case Record::failed:
       timing_.elapsed = in.get<Nanos>();
       work->note({.text = fmt::format("threw {}", in.text()), .worker = worker});
       work->on_failure(0);
-      note_end(*work, worker, std::exchange(timing_, {}), Failure::exception);
+      note_end(*work, worker, &timing_, Failure::exception);
+      timing_.waited = {};
       return scheduler_.failed(id);
     case Record::curtailed:
       work->curtailed = true;

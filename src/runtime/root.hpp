@@ -203,7 +203,7 @@ class Root final : public Service, public Host, private scheduler::Instructions 
   // root_counts.cpp
   void unblocked(scheduler::Job& job, const scheduler::Gate& gate) override;
   /// Call it before the scheduler hears of the attempt's end.
-  void note_end(const Work& work, int worker, std::optional<Timing> timing, std::optional<Failure> failure);
+  void note_end(const Work& work, int worker, const Timing* timing, std::optional<Failure> failure);
 
   // root_crash.cpp
   void read_crash(int worker, MessageReader& in);

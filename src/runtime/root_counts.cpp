@@ -46,12 +46,13 @@ Chronicle& Root::keep_chronicle() {
   return *chronicle_;
 }
 
-void Root::note_end(const Work& work, int worker, std::optional<Timing> timing,
-                    std::optional<Failure> failure) {
+void Root::note_end(const Work& work, int worker, const Timing* timing, std::optional<Failure> failure) {
   WorkerStats& stats = counts_.workers[worker];
   const Work::Extent extent = work.extent();
   stats.tasks += extent.delivered + extent.count;
-  if (timing) stats.busy += timing->elapsed - timing->waited;
+  constexpr double seconds_per_nano = 1e-9;  // Converting a duration would divide.
+  if (timing != nullptr)
+    stats.busy += Seconds(seconds_per_nano * static_cast<double>((timing->elapsed - timing->waited).count()));
   if (!chronicle_) return;
   if (work.rules && work.rules->verdict == scheduler::Ending::timeout) {
     failure = Failure::timeout;

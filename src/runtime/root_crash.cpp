@@ -68,7 +68,7 @@ void Root::read_crash(int worker, MessageReader& in) {
     if (work.attempt == id && work.state != scheduler::Job::State::ended) work.on_start(*this, worker);
     work.note({.kind = Failure::crash, .text = beneath ? beneath_text : how, .worker = worker});
     work.on_failure(step != stack.end() ? step->item : 0);
-    note_end(work, worker, std::nullopt, Failure::crash);
+    note_end(work, worker, nullptr, Failure::crash);
     scheduler_.failed(id);
   }
 

@@ -48,7 +48,7 @@ void Root::lost(int process) {
     const int worker = scheduler_.worker_of(id);
     if (roster().workers()[worker].rank != process || noted[worker]) continue;
     noted[worker] = true;
-    chronicle_->ended(static_cast<Work&>(*scheduler_.job_of(id)), worker, std::nullopt, Failure::worker_lost);
+    chronicle_->ended(static_cast<Work&>(*scheduler_.job_of(id)), worker, nullptr, Failure::worker_lost);
   }
   for (int slot = 0; slot < info.workers; ++slot) scheduler_.lose(info.first_worker + slot);
   report(fmt::format("rank {} on {} was lost. The run goes on with {} of its {} workers.", process, info.host,

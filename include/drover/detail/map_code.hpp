@@ -55,8 +55,9 @@ struct DropResults {
   explicit DropResults(Reader& /*in*/) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
+    const auto begin = slice.turnstile();
     slice.flat_results(0);
-    for (std::uint32_t i = 0; slice.begin(i); ++i) static_cast<void>(next());
+    for (std::uint32_t i = 0; begin(i); ++i) static_cast<void>(next());
   }
 };
 
@@ -67,14 +68,15 @@ struct SendResults {
   explicit SendResults(Reader& /*in*/) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
+    const auto begin = slice.turnstile();
     if constexpr (is_flat<R>) {
       std::byte* out = slice.flat_results(sizeof(R));
-      for (std::uint32_t i = 0; slice.begin(i); ++i) {
+      for (std::uint32_t i = 0; begin(i); ++i) {
         const R result = next();
         std::memcpy(out + i * sizeof(R), &result, sizeof(R));
       }
     } else {
-      for (std::uint32_t i = 0; slice.begin(i); ++i) {
+      for (std::uint32_t i = 0; begin(i); ++i) {
         detail::encode<R>(slice.result, next());
         slice.commit(i + 1);
       }
@@ -89,6 +91,7 @@ struct FoldResults {
   explicit FoldResults(Reader& in) : op(decode_function<Op>(in)) {}
   template <class Next>
   void run(Slice& slice, Next next) const {
+    const auto begin = slice.turnstile();
     Fold<T> fold(slice.first);
     std::uint32_t done = 0;
     const auto hand_in = [&] {
@@ -103,7 +106,7 @@ struct FoldResults {
         throw;
       }
     };
-    for (; slice.begin(done); ++done) {
+    for (; begin(done); ++done) {
       T value = leaf();
       try {
         fold.add(std::move(value), 1, op);

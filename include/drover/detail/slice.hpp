@@ -20,11 +20,16 @@ class Slice {
   Slice(const Slice&) = delete;
   Slice& operator=(const Slice&) = delete;
 
-  /// Says that all items before `item` are done, and returns whether to run it.
-  bool begin(std::uint32_t item) {
-    progress_->store(item, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    return item < limit_.load(std::memory_order_relaxed) || begin_slowly(item);
+  /// Gives the loop `begin(item)`, which says that all items before `item` are done, and returns whether to
+  /// run it. As a local of the loop, it stays in registers.
+  [[nodiscard]] auto turnstile() noexcept {
+    return [this, progress = progress_](std::uint32_t item) {
+      progress->store(item, std::memory_order_release);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      if (item < limit_.load(std::memory_order_relaxed)) [[likely]]
+        return true;
+      return begin_slowly(item);
+    };
   }
 
   /// Room for a result of `size` bytes for each item. Each is written in place before the next `begin`.
