@@ -37,6 +37,17 @@ class Pages(unittest.TestCase):
         if support.MPI:
             self.assertEqual(run(program, ranks=3).check().stdout, expected)
 
+    def test_every_link_leads_to_a_file_and_a_heading(self):
+        for page in [support.ROOT / "README.md", *support.ROOT.glob("docs/*.md")]:
+            prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+            for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+                with self.subTest(f"{page.name}: {name}#{anchor}"):
+                    target = page.parent / name if name else page
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                        self.assertIn(anchor, [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings])
+
     def test_every_whole_program_in_the_docs_compiles(self):
         pages = sorted(support.ROOT.glob("docs/*.md"))
         programs = [block for page in pages for block in cpp_blocks(page) if "int main(" in block]
