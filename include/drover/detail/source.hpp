@@ -72,18 +72,20 @@ class RangeSource final : public Source {
     const auto copy = [&] {
       const Item item = *next;
       std::memcpy(out + count * sizeof(Item), &item, sizeof(Item));
-      ++count;
     };
     try {
       if constexpr (std::sized_sentinel_for<decltype(end), decltype(next)>) {
         // A loop with one exit is vectorised.
         const auto left = end - next;
         const std::size_t steps = left > static_cast<std::ptrdiff_t>(max_items) ? max_items - 1 : 0;
-        for (; count < steps; ++next) copy();
+        for (; count < steps; ++next) {
+          copy();
+          ++count;
+        }
       }
       for (; next != end; ++next) {
         copy();
-        if (count == max_items) break;
+        if (++count == max_items) break;
       }
     } catch (...) {
       block.count = count;
