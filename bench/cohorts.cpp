@@ -27,9 +27,9 @@ void measure(drover::Pool& pool, std::string_view workers, bench::Target target)
   const cohorts::Model model{.ages = ages, .steps = 2 * ages, .pause = std::chrono::milliseconds(10)};
   drover::Pool alone({.threads = 1});
   const double one = time_model(alone, model);
-  std::vector<double> rounds(5);
-  for (double& round : rounds) round = time_model(pool, model);
-  const double all = bench::median(rounds);
+  std::vector<double> samples(5);
+  for (double& sample : samples) sample = time_model(pool, model);
+  const double all = bench::median(samples);
   bench::report(fmt::format("cohorts, {} age classes on {} {}", ages, ages, workers), one / all, "x 1 worker",
                 target, fmt::format("{:.3f} s against {:.3f} s", all, one));
 }
