@@ -185,15 +185,14 @@ void Farm::finish(std::size_t slot) {
   const bool ran = attempt.future.ok();
   if (muted_ ||
       (ran ? attempt.future.get().interrupted : attempt.future.error().kind() == Failure::cancelled)) {
-    return timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "cancelled",
-                                    "the run was stopped");
+    return timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "cancelled", "a stop of the run");
   }
   if (!ran) {
     const TaskError& error = attempt.future.error();
     if (error.kind() != Failure::worker_lost || ++attempt.lost == most_lost_workers) {
       throw Error(fmt::format("job {} could not be run: {}", number, error.what()));
     }
-    timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "worker_lost", "its rank was lost");
+    timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "worker_lost", "the loss of its rank");
     roster_.lose(slot);
     --attempt.place.attempt;
     return retry(std::move(attempt));
@@ -261,7 +260,7 @@ void Farm::end_observing() {
   if (!options_.watched()) return;
   // After a stop, no callback runs for these.
   for (const auto& [slot, attempt] : std::exchange(running_, {})) {
-    timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "cancelled", "the run was stopped");
+    timeline_.add_unfinished(attempt.place, record_of(attempt, {}), "cancelled", "a stop of the run");
   }
   observe();
   console_.finish(progress_);

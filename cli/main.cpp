@@ -65,7 +65,7 @@ int dispatch(Words words) {
     print(Topology::load(words[1]).table());
   } else {
     throw Error(fmt::format(
-        "{}; the commands are run, status and topology, and `drover --help` has examples",
+        "{}; the commands are run, status, report and topology, and `drover --help` has examples",
         words.empty() ? "no command was given" : fmt::format("there is no command '{}'", command)));
   }
   return 0;

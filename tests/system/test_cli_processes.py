@@ -142,6 +142,15 @@ class Launched(Case):
         alone = support.program("test-cli_singleton_mpi")
         self.assertEqual(self.farm(alone, ":::", 1, 2, ranks=2).check().stdout, "rank 0 of 1\n" * 2)
 
+    @unittest.skipUnless(MPI == "openmpi5", "only Open MPI 5 survives a rank")
+    def test_the_job_of_a_lost_rank_runs_again_elsewhere(self):
+        job = "[ {} = 2 ] && mkdir once && kill -9 $PPID && sleep 600; echo {}"
+        launcher = [*support.mpirun(), "--with-ft", "ulfm"]
+        result = self.farm("-k", "--joblog", "log", job, ":::", 1, 2, 3, ranks=2, launcher=launcher).check()
+        self.assertEqual(result.stdout, "1\n2\n3\n")
+        self.assertIn("rank 1", result.stderr)
+        self.assertEqual([record[6] for record in self.logged()], ["0"] * 3)
+
     def test_a_host_that_fails_every_job_gets_no_more(self):
         job = "[ $(hostname) = h1 ] && echo {}"
         result = self.farm("-k", "--retries", 2, "--joblog", "log", job, ":::", *range(60), two_hosts=True).check()
