@@ -53,8 +53,11 @@ std::string read_run_file(const std::string& path, const std::string& name) {
   constexpr std::size_t block = 1 << 20;
   const Fd file = path == "-" ? Fd(::dup(STDIN_FILENO)) : open_file(path, O_RDONLY);
   std::string text;
+  std::error_code no_size;
+  const std::uintmax_t size = std::filesystem::file_size(path, no_size);
   for (ssize_t got = 1; got != 0 && (text.size() < block || report::may_be_recording(text));) {
     const std::size_t had = text.size();
+    if (had >= block && !no_size) text.reserve(size + block);
     text.resize(had + block);
     got = ::read(file.get(), text.data() + had, block);
     if (got < 0 && errno != EINTR) throw_errno("read", name);
