@@ -1,4 +1,5 @@
 // What a journal costs a run, and what it takes to resume from a long one.
+// The argument `cost` or `resume` measures only that.
 
 #include <drover/drover.hpp>
 
@@ -131,16 +132,7 @@ Resumption measure_resumption(const std::filesystem::path& path, Work work, long
   return {bench::median(times), peak_megabytes()};
 }
 
-}  // namespace
-
-int main() {
-  const std::filesystem::path path =
-      std::filesystem::temp_directory_path() / fmt::format("drover-bench-{}.journal", getpid());
-  measure_cost(path, "map", map_numbers);
-  measure_cost(path, "map to strings", map_texts);
-  measure_cost(path, "submit", submit_numbers);
-  measure_delay(path);
-
+void measure_resumptions(const std::filesystem::path& path) {
   const Resumption submitted = measure_resumption(path, submit_squares, million);
   const Resumption mapped = measure_resumption(path, map_squares, million);
   for (const auto& [call, resumed] : {std::pair("submit", submitted), std::pair("map", mapped)}) {
@@ -151,5 +143,20 @@ int main() {
   const Resumption more = measure_resumption(path, map_squares, 10 * million);
   show("resuming 10^7 tasks, map", more.seconds / mapped.seconds, "x 10^6", bench::at_most(10),
        fmt::format("{:.2f} s, {:.0f} MB", more.seconds, more.megabytes));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view only = argc > 1 ? argv[1] : "";
+  const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / fmt::format("drover-bench-{}.journal", getpid());
+  if (only != "resume") {
+    measure_cost(path, "map", map_numbers);
+    measure_cost(path, "map to strings", map_texts);
+    measure_cost(path, "submit", submit_numbers);
+    measure_delay(path);
+  }
+  if (only != "cost") measure_resumptions(path);
   std::filesystem::remove(path);
 }

@@ -91,10 +91,13 @@ MPI_Comm make_communicator(TeamMember& member) {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_group(network.comm(), &all);
   MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &group);
-  const int code = MPI_Comm_create_group(network.comm(), group, tag, &comm);
+  const std::string name =
+      fmt::format("drover-{}-{}", member.node().roster().processes()[0].pid, member.frame().order().team_key);
+  const int code = network.survives_losses() ? create_among_survivors(group, name, comm)
+                                             : MPI_Comm_create_group(network.comm(), group, tag, &comm);
   MPI_Group_free(&group);
   MPI_Group_free(&all);
-  check_mpi(code, "MPI_Comm_create_group");
+  check_mpi(code, "making a team's communicator");
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
   if (network.survives_losses()) {
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;

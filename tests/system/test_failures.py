@@ -121,7 +121,7 @@ class Stopping(unittest.TestCase):
     def test_with_a_journal_the_deadline_comes_from_slurm(self):
         folder = support.scratch(self)
         squeue = folder / "squeue"
-        squeue.write_text("#!/bin/sh\necho 0:01\n")
+        squeue.write_text("#!/bin/sh\necho 7 0:01\n")
         squeue.chmod(0o755)
         job = {"SLURM_JOB_ID": 7, "DROVER_JOURNAL": folder / "journal"}
         for source in ({"SLURM_JOB_END_TIME": int(time.time()) + 2}, {}):
