@@ -9,9 +9,11 @@
 #include <thread>
 
 #include "bench/report.hpp"
+#include "bench/task.hpp"
 
 namespace {
 
+using bench::check_sum;
 using drover::Pool;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
@@ -21,10 +23,6 @@ const auto empty = [](long i) { return i; };
 void compute_for(std::chrono::nanoseconds time) {
   for (const auto end = Clock::now() + time; Clock::now() < end;) {
   }
-}
-
-void check_sum(long sum, long count) {
-  if (sum != count * (count - 1) / 2) throw std::runtime_error("the results are wrong");
 }
 
 double map_items(Pool& pool, long count) {
@@ -65,15 +63,73 @@ double round_trips(Pool& pool, long count) {
   return time / static_cast<double>(count);
 }
 
+double peak_megabytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
+}
+
 /// The peak memory of the hungriest process after a map, in megabytes.
 double map_memory(Pool& pool, long count) {
-  const auto peak = [] {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
-  };
   map_items(pool, count);
-  return std::max(std::ranges::max(pool.everywhere(peak)), peak());
+  return std::max(std::ranges::max(pool.everywhere(peak_megabytes)), peak_megabytes());
+}
+
+/// The seconds to submit tasks while the only worker is held up, so that all are pending, and to run them.
+double pending_time(Pool& pool, long count) {
+  const auto obstacle = pool.submit([] {
+    while (!drover::this_task::stop_requested()) std::this_thread::sleep_for(1ms);
+  });
+  static_cast<void>(obstacle.worker());
+  long sum = 0;
+  const double time = bench::seconds([&] {
+    std::vector<drover::Future<long>> futures;
+    futures.reserve(count);
+    for (long i = 0; i < count; ++i) futures.push_back(pool.submit(empty, i));
+    if (std::cmp_less(pool.outstanding(), count + 1)) throw std::runtime_error("some tasks were not pending");
+    obstacle.cancel();
+    for (const auto& future : futures) sum += future.get();
+  });
+  check_sum(sum, count);
+  return time;
+}
+
+/// How far each of those tasks raises the root's peak memory.
+double pending_bytes(Pool& pool, long count) {
+  const double before = peak_megabytes();
+  pending_time(pool, count);
+  return (peak_megabytes() - before) * 1e6 / static_cast<double>(count);
+}
+
+using Words = std::vector<long>;
+
+/// The median seconds of a task that takes so many bytes.
+double argument_time(Pool& pool, long bytes) {
+  const Words words(bytes / 8, 1);
+  const auto ends = [](const Words& given) { return given.front() + given.back(); };
+  std::vector<double> times(7);
+  for (double& time : times) {
+    time = bench::seconds([&] {
+      if (pool.submit(ends, words).get() != 2) throw std::runtime_error("the argument is wrong");
+    });
+  }
+  return bench::median(times);
+}
+
+/// The same for a task that returns them. The only worker makes them beforehand, as MPI_Send's caller does.
+double result_time(Pool& pool, long bytes) {
+  const auto stock = pool.local([] { return Words(); });
+  std::vector<double> times(7);
+  for (double& time : times) {
+    pool.submit([](Words& words, long count) { words.assign(count, 1); }, stock, bytes / 8).get();
+    drover::Future<Words> result;
+    time = bench::seconds([&] {
+      result = pool.submit([](Words& words) { return std::move(words); }, stock);
+      result.get();
+    });
+    if (std::ranges::count(result.get(), 1) != bytes / 8) throw std::runtime_error("the result is wrong");
+  }
+  return bench::median(times);
 }
 
 /// The largest share of a core that a process uses while one task sleeps.
@@ -141,6 +197,8 @@ int main(int argc, char** argv) {
       {"submit-all", submit_tasks}, {"round-trip", round_trips},
       {"memory", map_memory},       {"idle", idle_share},
       {"large", large_result},      {"stencil", stencil},
+      {"pending", pending_time},    {"pending-bytes", pending_bytes},
+      {"argument", argument_time},  {"result", result_time},
       {"chain", chain_growth},      {"nothing", [](Pool& /*pool*/, long /*size*/) { return 0.0; }}};
   if (argc != 3 || !cases.contains(argv[1])) {
     fmt::print(stderr, "Usage: bench-farm CASE SIZE. scripts/bench runs it.\n");

@@ -3,73 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import statistics
 import sys
 import tempfile
 import time
-import timeit
 import unittest
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+import efficiency
+import overheads
 import support
 from browser import Browser
-from support import Word
-
-Measure = Callable[[], float]
-
-#: Two ranks, of which only the second works, so that every task crosses MPI.
-ACROSS: dict[str, Any] = {"ranks": 2, "env": {"DROVER_ROOT_WORKS": 0}}
-LIMIT = 900.0
-
-
-def number(program: str, *args: Word, **options: Any) -> Measure:
-    """Measures by running a program that prints one number."""
-    return lambda: float(support.run(program, *args, timeout=LIMIT, **options).check().stdout)
-
-
-def timed(action: Callable[[], object]) -> Measure:
-    return lambda: timeit.timeit(action, number=1)
-
-
-def show(program: str | Path, *args: Word, **options: Any) -> None:
-    """Runs a program that measures its own baseline and prints its own lines."""
-    print(support.run(program, *args, timeout=LIMIT, **options).check().stdout, end="", flush=True)
-
-
-def alternate(*measures: Measure, rounds: int = 5) -> list[float]:
-    """Takes the measurements in turn, because a machine's speed drifts, and returns the median of each."""
-    samples = [[measure() for measure in measures] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples)]
-
-
-def report(name: str, figure: float, unit: str, target: str = "", detail: str = "") -> None:
-    """Prints a line as bench/report.hpp does. A target is such as ">= 50"."""
-    verdict = ""
-    if target:
-        side, bound = target.split()
-        met = figure >= float(bound) if side == ">=" else figure <= float(bound)
-        verdict = f"{side} {bound:<5} {'met' if met else 'MISSED'}"
-    print(f"{name:<52} {figure:>8.3g} {unit:<11} {verdict:<16} {detail}", flush=True)
-
-
-def rates() -> None:
-    isolated = {**ACROSS, "env": {**ACROSS["env"], "DROVER_ISOLATE": 1}}
-    loop, *times = alternate(
-        number("bench-loop", ranks=2),
-        number("bench-farm", "map", 50_000_000, **ACROSS),
-        number("bench-farm", "submit", 1_000_000, **ACROSS),
-        number("bench-farm", "submit-all", 1_000_000, **ACROSS),
-        number("bench-farm", "map", 20_000_000, **isolated),
-        number("bench-farm", "round-trip", 100_000, **ACROSS),
-    )
-    details = [f"{each * 1e9:.4g} ns a task; the loop {loop * 1e9:.4g} ns" for each in times]
-    report("map of an empty task: rate", loop / times[0], "x loop", ">= 50", details[0])
-    report("submit, 100,000 futures at a time: rate", loop / times[1], "x loop", ">= 1", details[1])
-    report("submit, 1,000,000 futures at once: rate", loop / times[2], "x loop", "", details[2])
-    report("map of an empty task, isolated: rate", loop / times[3], "x loop", ">= 5", details[3])
-    report("submit(...).get(): time", times[4] / loop, "x loop", "<= 5", details[4])
+from measure import ACROSS, alternate, number, report, show, timed
 
 
 def scaling() -> None:
@@ -104,7 +49,8 @@ def costs() -> None:
 
 
 def large_result() -> None:
-    for name, options in (("threads", {}), ("ranks", ACROSS)):
+    engines: dict[str, dict[str, object]] = {"threads": {}, "ranks": ACROSS}
+    for name, options in engines.items():
         report(f"a result of 3 GiB arrives whole, {name}", number("bench-farm", "large", 3 << 30, **options)(), "s")
 
 
@@ -164,7 +110,14 @@ def observing() -> None:
 
 
 GROUPS: dict[str, Callable[[], None]] = {
-    "rates": rates,
+    "rates": overheads.rates,
+    "limit": overheads.limit,
+    "payloads": overheads.payloads,
+    "pending": overheads.pending,
+    "scheduler": overheads.scheduler,
+    "compile": overheads.compile_time,
+    "threads": efficiency.threads,
+    "efficiency": efficiency.efficiency,
     "scaling": scaling,
     "stragglers": stragglers,
     "costs": costs,
