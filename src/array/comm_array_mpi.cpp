@@ -2,7 +2,7 @@
 
 #include <drover/detail/codec.hpp>
 #include <drover/error.hpp>
-#include <drover/mpi_array.hpp>
+#include <drover/mpi.hpp>
 
 #include <fmt/core.h>
 
