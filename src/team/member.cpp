@@ -15,6 +15,9 @@ namespace {
 /// How long a member waits before it has the root look for a deadlock.
 constexpr Nanos patience = 50ms;
 
+/// How long a member that has offered to make a communicator waits for the others' offers after a stop.
+constexpr Nanos communicator_grace = 500ms;
+
 /// A board costs about as much to set up as this many barriers.
 constexpr std::uint64_t barriers_before_board = 100;
 
@@ -141,6 +144,10 @@ void TeamMember::await(const Signature& signature, Done done, Awaited awaited, N
       report_wait(signature, awaited());
       port_.wait([&] { return over() || root_is_behind_; });
     }
+  }
+  // Whoever has all parts of this step goes into MPI, and would wait there for ever for one who had left.
+  if (signature.step == Step::communicator && deadlock_.empty()) {
+    if (port_.wait([&] { return read_mail(), done(); }, now() + communicator_grace)) return;
   }
   check_health();
 }

@@ -83,6 +83,18 @@ TEST(TeamCommunicator, AFailureThatLeavesNobodyInsideMpiIsAnOrdinaryFailure) {
   });
 }
 
+TEST(TeamCommunicator, ATeamThatIsCancelledWhileItMakesOneLeavesNobodyInsideMpi) {
+  drive([](Pool& pool) {
+    const auto task = [] { return sum_over(drover::mpi::comm(this_task::team()), 1); };
+    for (int delay = 0; delay < 200; delay += 10) {
+      const Future<int> sum = pool.submit({.team = pool.workers()}, task);
+      static_cast<void>(sum.wait_for(std::chrono::microseconds(delay)));
+      sum.cancel();
+      EXPECT_TRUE(sum.ok() ? sum.get() == pool.workers() : sum.error().kind() == Failure::cancelled);
+    }
+  });
+}
+
 TEST(TeamCommunicator, WhereThereCanBeNoneTheErrorSaysHowToLaunch) {
   static constexpr auto task = [] { static_cast<void>(drover::mpi::comm(this_task::team())); };
   drive(two_or_more, [](Pool& pool) {
