@@ -62,8 +62,8 @@ int main() {
     }
     const char* engine = drover::launched() ? "ranks" : "threads";
     for (const auto& [call, lag] : {std::pair("map", map_lag), std::pair("submit", submit_lag)}) {
-      bench::report(fmt::format("stragglers in a {}, {}: lag", call, engine), lag / long_task.count(), "long tasks",
-                    bench::at_most(1), "the worst of: first, middle, last, scattered");
+      bench::report(fmt::format("stragglers in a {}, {}: lag", call, engine), lag / long_task.count(),
+                    "long tasks", bench::at_most(1), "the worst of: first, middle, last, scattered");
     }
   });
 }

@@ -99,5 +99,5 @@ int main(int argc, char** argv) {
   // The helper that is forked for isolate must not keep this open, or pclose would wait for ever.
   FILE* pipe = popen("cat", "w");
   const int status = drover::run(scenarios.at(argv[1]));
-  return pclose(pipe) == 0 ? status : 2;
+  return pclose(pipe) == -1 ? 2 : status;
 }
