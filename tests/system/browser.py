@@ -56,7 +56,7 @@ class Browser:
         self._calls += 1
         request = {"id": self._calls, "method": method, "params": params, **self._session}
         self._process.stdin.write(json.dumps(request).encode() + b"\0")
-        answer = self._read_until(lambda message: message.get("id") == self._calls)
+        answer = self._read_until(lambda message: bool(message.get("id") == self._calls))
         assert "result" in answer, answer
         return answer["result"]
 
@@ -65,7 +65,7 @@ class Browser:
         self.events.clear()
         self.call("Page.navigate", url=page.as_uri())
         if not self.seen("Page.loadEventFired"):
-            self._read_until(lambda message: message.get("method") == "Page.loadEventFired")
+            self._read_until(lambda message: bool(message.get("method") == "Page.loadEventFired"))
         self.settle()
 
     def settle(self) -> None:

@@ -18,9 +18,15 @@ import support
 PROMPT = "ready>"
 
 
+class Screen(pyte.HistoryScreen):  # type: ignore[misc]
+    def set_margins(self, top: int | None = None, bottom: int | None = None) -> None:
+        """To a terminal, margins that are left out are the screen's own. pyte 0.8.0 keeps the old ones."""
+        super().set_margins(top or 1, bottom or self.lines)
+
+
 class Terminal:
     def __init__(self, folder: Path, rows: int = 12, columns: int = 80) -> None:
-        self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
+        self.screen = Screen(columns, rows, history=100_000)
         self._stream = pyte.ByteStream(self.screen)
         #: All that was sent to it.
         self.received = b""

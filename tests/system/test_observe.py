@@ -6,6 +6,7 @@ import re
 import signal
 import time
 import unittest
+from pathlib import Path
 
 import support
 from support import engines, run, start
@@ -54,8 +55,11 @@ class Traces(unittest.TestCase):
                 self.assertLessEqual({span["tid"] for span in spans_of(events)}, set(hosts_of(events)))
                 self.assert_nested(events)
 
-    def test_workers_are_grouped_by_host_and_a_task_starts_after_its_dependency_on_another_has_ended(self):
-        events = self.trace("chain", ranks=2, two_hosts=True)
+    def test_workers_are_grouped_by_host_and_a_task_starts_after_its_dependency_though_the_clocks_differ(self):
+        skewed = '[ $(hostname) = h1 ] || exec unshare --time --monotonic 5000 --fork "$@"; exec "$@"'
+        words = ("-c", skewed, "sh", support.program("test-observed"), "chain")
+        run(Path("/bin/sh"), *words, ranks=2, two_hosts=True, env={"DROVER_TRACE": self.file, "DROVER_THREADS": 2}).check()
+        events = json.loads(self.file.read_text(encoding="utf-8"))
         hosts = hosts_of(events)
         self.assertEqual(sorted(hosts.values()), ["h1", "h1", "h2", "h2"])
         links = sorted(spans_of(events), key=lambda span: span["args"]["id"])
@@ -106,9 +110,9 @@ class Lines(unittest.TestCase):
     def test_a_log_gets_plain_lines_at_widening_intervals_from_the_root_only(self):
         for ranks in engines(2):
             with self.subTest(ranks=ranks), start("test-observed", "endless", ranks=ranks, env={"DROVER_PROGRESS": 1}) as job:
-                support.wait_until(lambda: job.stderr.count("\n") >= 3)
+                support.wait_until(lambda: len(re.findall("drover: .*\n", job.stderr)) >= 3)
                 line = r"drover: after (\d+)s: \d+%, \d+/\d+ done, \d+ running, 0 failed, [\d.]+k?/s, \w+ left"
-                matches = [re.fullmatch(line, text) for text in job.stderr.splitlines()[:3]]
+                matches = [re.fullmatch(line, text) for text in re.findall(".*drover: .*", job.stderr)[:3]]
                 self.assertTrue(all(matches), job.stderr)
                 for match, earliest in zip(matches, (1, 2, 4)):
                     self.assertGreaterEqual(int(match[1]), earliest)

@@ -107,7 +107,9 @@ class Files(Case):
 
     def test_a_trace_of_format_1_still_opens(self):
         said = self.report(FIXTURE)
-        self.assertIn("FIXTURE", said)
+        self.assertIn("180 tasks in 4.68 s on 8 workers", said)
+        self.assertIn("task 168 (solve), which started at 3.28 s and took 1.4 s", said)
+        self.assertIn("2 tasks failed", said)
 
     def test_a_trace_gives_the_same_however_it_was_saved(self):
         text = FIXTURE.read_text(encoding="utf-8")
@@ -219,7 +221,9 @@ class Page(Case):
         return self.browser.evaluate(f"""(() => {{
             const canvas = document.getElementById('{canvas}');
             const wanted = parseInt(getComputedStyle(canvas).getPropertyValue('--{colour}').trim().slice(1), 16);
-            const bytes = new DataView(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer);
+            const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+            copy.drawImage(canvas, 0, 0);
+            const bytes = new DataView(copy.getImageData(0, 0, canvas.width, canvas.height).data.buffer);
             let count = 0;
             for (let at = 0; at < bytes.byteLength; at += 4) count += bytes.getUint32(at) >>> 8 === wanted;
             return 4 * count / bytes.byteLength;
