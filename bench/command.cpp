@@ -89,13 +89,13 @@ class List {
 };
 
 /// The times of 10,000 short jobs under drover and under another tool.
-bench::Medians short_jobs(const std::string& run, const std::string& other, int rounds) {
+bench::Medians short_jobs(const std::string& run, const std::string& other, int repeats) {
   const List list(10'000);
   const auto time = [&](const std::string& tool) {
     return bench::seconds([&] { Child(tool + " /bin/true < " + list.path()).finish(0); });
   };
   return bench::alternate(
-      rounds, [&] { return time(run + " -j2"); }, [&] { return time(other); });
+      repeats, [&] { return time(run + " -j2"); }, [&] { return time(other); });
 }
 
 std::string both(const bench::Medians& times) {

@@ -2,8 +2,6 @@
 
 #include <drover/drover.hpp>
 
-#include <sys/resource.h>
-
 #include <map>
 #include <numeric>
 #include <thread>
@@ -14,6 +12,7 @@
 namespace {
 
 using bench::check_sum;
+using bench::peak_megabytes;
 using drover::Pool;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
@@ -61,12 +60,6 @@ double round_trips(Pool& pool, long count) {
   });
   check_sum(sum, count);
   return time / static_cast<double>(count);
-}
-
-double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
 }
 
 /// The peak memory of the hungriest process after a map, in megabytes.

@@ -71,15 +71,6 @@ double time_run(const drover::Config& config, Work work, long count) {
 
 void reset_peak_memory() { std::ofstream("/proc/self/clear_refs") << 5; }
 
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024 / 1e6;
-}
-
 void show(std::string_view name, double figure, std::string_view unit, bench::Target target,
           std::string_view detail) {
   if (drover::is_root())
@@ -129,7 +120,7 @@ Resumption measure_resumption(const std::filesystem::path& path, Work work, long
   std::vector<double> times(3);
   for (double& time : times) time = time_run(config, work, count);
   must_not_run = false;
-  return {bench::median(times), peak_megabytes()};
+  return {bench::median(times), bench::peak_megabytes()};
 }
 
 void measure_resumptions(const std::filesystem::path& path) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,16 @@ inline double median(std::vector<double> samples) {
   const auto middle = samples.begin() + std::ssize(samples) / 2;
   std::ranges::nth_element(samples, middle);
   return *middle;
+}
+
+/// The most memory that this process has held.
+inline double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024 / 1e6;
 }
 
 struct Medians {

@@ -29,6 +29,13 @@ def scaling() -> None:
         report(f"drover-ncd matrix, 2 {name}: speed", one / taken, "x 1 worker", ">= 1.8", f"{taken:.3g} s")
 
 
+def tree() -> None:
+    matrix = support.shared("data/mammals/published-matrix.txt")
+    start = time.perf_counter()
+    said = support.run("drover-ncd", "tree", "--matrix", matrix, env={"DROVER_THREADS": 2}).check().stderr
+    report("drover-ncd tree of the mammals, 2 threads", time.perf_counter() - start, "s", "<= 20", said.strip())
+
+
 def stragglers() -> None:
     show("bench-stragglers", env={"DROVER_THREADS": 4})
     show("bench-stragglers", ranks=2, env={"DROVER_THREADS": 4, "DROVER_ROOT_WORKS": 0})
@@ -84,6 +91,14 @@ def cohorts() -> None:
 def training() -> None:
     show("bench-train")
     show("bench-train", ranks=2)
+    for layout, processes in {"sandblaster": 5, "allreduce": 3, "downpour": 6, "hogwild": 3}.items():
+        topology = support.ROOT / f"examples/train/{layout}.toml"
+        for engine, ranks in (("threads", None), ("ranks", processes)):
+            with tempfile.TemporaryDirectory() as folder:
+                start = time.perf_counter()
+                said = support.run("drover-train", topology, ranks=ranks, cwd=folder).check().stdout
+                taken = time.perf_counter() - start
+            report(f"drover-train {layout}.toml, {engine}", taken, "s", "<= 60", said.splitlines()[-1])
 
 
 def observing() -> None:
@@ -119,6 +134,7 @@ GROUPS: dict[str, Callable[[], None]] = {
     "threads": efficiency.threads,
     "efficiency": efficiency.efficiency,
     "scaling": scaling,
+    "tree": tree,
     "stragglers": stragglers,
     "costs": costs,
     "large": large_result,

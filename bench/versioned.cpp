@@ -49,7 +49,7 @@ double percent_busy(drover::Pool& pool, int max_staleness) {
   return 100 * busy.model() / (elapsed * pool.workers());
 }
 
-void compare(drover::Pool& pool) {
+void compare_staleness(drover::Pool& pool) {
   const auto [stale, current] = bench::alternate(
       3, [&] { return percent_busy(pool, 1); }, [&] { return percent_busy(pool, 0); });
   bench::report("versioned model: workers busy at staleness 1", stale, "%", bench::at_least(90),
@@ -60,4 +60,4 @@ void compare(drover::Pool& pool) {
 
 }  // namespace
 
-int main() { return drover::run({.threads = 8}, compare); }
+int main() { return drover::run({.threads = 8}, compare_staleness); }

@@ -51,7 +51,7 @@ void set_workdir(Given given) {
 }
 
 // clang-format off
-constexpr Flag flags[] = {
+constexpr Flag known_flags[] = {
     {"-a, --arg-file", "--argfile", "FILE", "read arguments from FILE, as :::: does",
      [](Given g) { g.options.input.sources.push_back({g.value, {}, false}); }},
     {"--link", "--xapply", "", "take the sources in step, repeating the shorter ones",
@@ -109,7 +109,7 @@ constexpr Flag flags[] = {
 // clang-format on
 
 const Flag& find_flag(std::string_view name) {
-  for (const Flag& flag : flags) {
+  for (const Flag& flag : known_flags) {
     for (const std::string_view list : {flag.names, flag.aliases}) {
       const auto names = split(list, ", ");
       if (std::ranges::find(names, name) != names.end()) return flag;
@@ -234,7 +234,7 @@ Options parse_options(std::span<const std::string> words, unsigned cores) {
 
 std::string describe_options() {
   std::string text;
-  for (const Flag& flag : flags) {
+  for (const Flag& flag : known_flags) {
     text += fmt::format("  {:<22}{}\n", fmt::format("{} {}", flag.names, flag.value), flag.help);
   }
   return text;

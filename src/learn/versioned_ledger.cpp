@@ -124,8 +124,10 @@ int Ledger::settle(const Stamp& stamp) {
 
 void Ledger::count_off(Entry entry, std::size_t updates) {
   Batch& batch = entry->second;
-  if ((counts_[batch.version] -= updates) == 0) counts_.erase(batch.version);
-  if ((batch.unsettled -= updates) == 0) batches_.erase(entry);
+  counts_[batch.version] -= updates;
+  if (counts_[batch.version] == 0) counts_.erase(batch.version);
+  batch.unsettled -= updates;
+  if (batch.unsettled == 0) batches_.erase(entry);
 }
 
 void Ledger::stuck() const {

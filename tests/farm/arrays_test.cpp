@@ -14,8 +14,6 @@ using drover::Op;
 using testing::Each;
 using Longs = std::vector<long>;
 
-const Config isolated{.threads = 2, .isolate = true};
-
 int last_rank(Pool& pool) { return pool.worker(pool.workers() - 1).rank; }
 
 /// On the root, on a rank that is on the other host if there are two, and spread.

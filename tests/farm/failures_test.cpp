@@ -9,8 +9,6 @@
 namespace farm {
 namespace {
 
-const Config isolated{.threads = 2, .isolate = true};
-
 /// Dies of the signal itself, whatever a sanitizer would make of it, and leaves no core file.
 int die(int signal) {
   const rlimit none{};

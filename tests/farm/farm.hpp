@@ -36,6 +36,7 @@ inline void drive(void (*driver)(Pool&)) { drive({}, driver); }
 
 /// At least two workers, under any launcher.
 inline const Config two_or_more{.threads = 2};
+inline const Config isolated{.threads = 2, .isolate = true};
 
 /// The message of the `drover::Error` that `action` throws.
 template <class Action>

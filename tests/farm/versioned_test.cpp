@@ -58,6 +58,7 @@ std::vector<Numbers> ones(const Numbers& model, int parts) {
 void follow_the_trace(Pool& pool, bool deterministic) {
   Sums sums(pool, {0}, add, {.updates_per_batch = 2, .deterministic = deterministic});
   std::vector<drover::WorkerInfo> places;
+  places.reserve(7);
   const auto expect_state = [&](std::size_t current, std::size_t previous, bool may_refine) {
     EXPECT_THAT((std::tuple{sums.outstanding(0), sums.outstanding(1), sums.may_refine()}),
                 testing::FieldsAre(current, previous, may_refine));

@@ -104,8 +104,8 @@ void talk(Pool& pool) {
     if (std::filesystem::exists("crash")) std::raise(SIGSEGV);
     return std::filesystem::exists("stop");
   };
-  std::vector<Future<bool>> lines;
-  for (int number = 0; number < 5000; ++number) lines.push_back(pool.submit({.worker = 0}, say, number));
+  std::vector<Future<bool>> lines(5000);
+  for (int number = 0; number < 5000; ++number) lines[number] = pool.submit({.worker = 0}, say, number);
   for (const auto& line : lines) {
     if (line.get()) break;
   }

@@ -8,6 +8,20 @@ import support
 from support import run
 
 INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
+CONTEXT = """
+#include <drover/training.hpp>
+#include <cmath>
+#include <iostream>
+struct Mesh { int cells; };
+Mesh build_mesh(int cells);
+double solve(const Mesh& mesh);
+template <class Comm> double solve_together(const Mesh& mesh, Comm comm);
+double relax(const Mesh& structure);
+void clean_up();
+extern std::vector<Mesh> meshes, structures;
+extern std::vector<double> values;
+extern int rank, ranks;
+"""
 
 
 def cpp_blocks(page):
@@ -16,6 +30,17 @@ def cpp_blocks(page):
     for match in re.finditer(r"^```cpp\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         line = text.count("\n", 0, match.start(1)) + 1
         yield f'#line {line} "{page}"\n{match[1]}'
+
+
+def completed(block):
+    """A block that is not a program gets the names that it speaks of, and statements get a driver."""
+    if "int main(" in block:
+        return block
+    includes = INCLUDE.findall(block) + (["#include <drover/mpi.hpp>"] if "mpi::" in block else [])
+    code = INCLUDE.sub("", block)
+    if not re.search(r"^(class|struct) ", code, re.MULTILINE):
+        code = f"void driver(drover::Pool& pool) {{\n{code}}}\n"
+    return "\n".join([*includes, CONTEXT, code])
 
 
 def check_syntax(code):
@@ -48,9 +73,9 @@ class Pages(unittest.TestCase):
                         headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
                         self.assertIn(anchor, [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings])
 
-    def test_every_whole_program_in_the_docs_compiles(self):
+    def test_all_code_in_the_docs_compiles(self):
         pages = sorted(support.ROOT.glob("docs/*.md"))
-        programs = [block for page in pages for block in cpp_blocks(page) if "int main(" in block]
+        programs = [completed(block) for page in pages for block in cpp_blocks(page)]
         programs = [code for code in programs if support.MPI or not re.search(r"mpi\.h(pp)?>", code)]
         self.assertNotEqual(programs, [])
 

@@ -132,6 +132,7 @@ TEST_F(Trace, NestedSpansNeverOverlapPartly) {
   EXPECT_EQ(tasks_in(spans), tasks);
   EXPECT_LT(spans.size(), tasks / 2);
   std::vector<std::pair<long, long>> order;
+  order.reserve(spans.size());
   for (const json& span : spans)
     order.emplace_back(span["ts"], -(span["ts"].get<long>() + span["dur"].get<long>()));
   std::ranges::sort(order);
