@@ -97,6 +97,7 @@ class Node {
   void settle();
   /// Takes in what the network has, and settles.
   void pump() {
+    ++pumps_;
     take_in(longest_burst);
     settle();
   }
@@ -124,6 +125,8 @@ class Node {
   /// Workers count themselves in and out, so that waiters do not spin on cores that are needed.
   void count_busy(int change) noexcept { busy_.fetch_add(change, std::memory_order_relaxed); }
 
+  [[nodiscard]] bool has_spare_core() const noexcept { return busy_.load(std::memory_order_relaxed) < cores_; }
+
   /// Tells the services that a run is over.
   void end_run();
 
@@ -143,6 +146,8 @@ class Node {
   bool poll(Nanos time, int most = longest_burst);
   void spin(Bell& bell, Nanos deadline);
   void sleep(Bell& bell, Nanos deadline, Nanos since);
+  /// How long a sleeper naps at least when all cores are busy, given that of its last nap.
+  [[nodiscard]] Nanos crowded_nap(Nanos last, bool others_polled) const noexcept;
   void serve();
   Nanos tick(Nanos time);
 
@@ -166,6 +171,7 @@ class Node {
   bool stopping_ = false;
   std::uint64_t traffic_ = 0;  ///< Messages routed so far.
   std::uint64_t traffic_at_tick_ = 0;
+  std::uint64_t pumps_ = 0;
   std::uint64_t bytes_sent_ = 0;
   std::uint64_t bytes_received_ = 0;
   std::uint64_t requests_ = 0;  ///< Messages from the network for other services than the runtime's own.

@@ -51,7 +51,7 @@ void Node::spin(Bell& bell, Nanos deadline) {
   constexpr Nanos before_yielding = 10us;
   constexpr int polls_between_clocks = 8;
   const bool polls = can_poll();
-  const bool spare_core = busy_.load(std::memory_order_relaxed) < cores_;
+  const bool spare_core = has_spare_core();
   const bool crowded = busy_.load(std::memory_order_relaxed) + ++spinning_ > cores_;
   const AtExit leave([this] { --spinning_; });
   bool silent = false;
@@ -75,6 +75,14 @@ void Node::spin(Bell& bell, Nanos deadline) {
   }
 }
 
+// Each waking then displaces a worker. A worker polls whenever it hands in results, so while they do that often,
+// the sleeper is not needed. Otherwise its delay costs more, the more processes are waiting for it.
+Nanos Node::crowded_nap(Nanos last, bool others_polled) const noexcept {
+  constexpr Nanos for_one_peer = 200us;
+  const Nanos least = for_one_peer / std::max<std::int64_t>(std::ssize(roster_.processes()) - 1, 1);
+  return std::min({others_polled ? std::max(2 * last, least) : least, tick_period, longest_nap_});
+}
+
 void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
   if (!network_ || !network_->usable_here()) {
     while (!bell.has_rung() && now() < deadline) bell.sleep_until(deadline);
@@ -82,6 +90,8 @@ void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
   }
   Lock held = lock();
   sleepers_.push_back(&bell);
+  Nanos least_nap{0};
+  std::uint64_t pumps = pumps_;
   for (Nanos time = now(); !bell.has_rung() && time < deadline; time = now()) {
     Nanos until = deadline;
     if (online_ && sleepers_.front() == &bell) {
@@ -92,7 +102,9 @@ void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
         held.lock();
         time = now();
       }
-      const Nanos nap = nap_after(time - std::max(since, last_arrival_.load()), longest_nap_);
+      const bool others_polled = std::exchange(pumps, pumps_) != pumps_;
+      least_nap = has_spare_core() ? Nanos(0) : crowded_nap(least_nap, others_polled);
+      const Nanos nap = std::max(least_nap, nap_after(time - std::max(since, last_arrival_.load()), longest_nap_));
       until = std::min(deadline, time + (bytes_in_flight_ > 0 ? std::min(nap, tick_period) : nap));
     }
     held.unlock();

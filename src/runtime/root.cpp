@@ -322,6 +322,7 @@ void Root::settle() {
   hand_out();
   if (chronicle_) chronicle_->end_work();
   while (waiter_ != nullptr) {
+    if (waiter_->patient && workers_have_plenty()) return;
     if (waiter_->deadlock || waiter_->done() || (waiter_->wants_callbacks && !due_.empty()))
       return bell_.ring();
     if (waiter_->how.deadline != never || !scheduler_.at_rest() || node_.has_mail()) return;

@@ -166,8 +166,13 @@ class Root final : public Service, public Host, private scheduler::Instructions 
     Condition done;
     const Wait& how;
     bool wants_callbacks;
+    bool patient;  ///< It wakes by itself soon, and until then is not woken while the workers have plenty.
     std::shared_ptr<Fault> deadlock{};
   };
+
+  [[nodiscard]] bool workers_have_plenty() const noexcept {
+    return scheduler_.items_ready() > 0 && !scheduler_.has_idle_worker();
+  }
 
   // root.cpp: records in, instructions out.
   void read_record(Record record, std::uint64_t id, int worker, MessageReader& in);

@@ -105,7 +105,10 @@ bool Root::wait(Condition done, const Wait& how) {
 bool Root::wait(Lock& lock, Condition done, const Wait& how) {
   const bool wants_callbacks = how.helps && !in_callback_ && !ending_;
   const auto over = [&] { return done() || (stopped_by_ != nullptr && !ending_); };
-  for (bool in_time = true;;) {
+  // Where no core is spare, waking the driver displaces a worker. So it takes results a few at a time.
+  constexpr Nanos patience = 2ms;
+  bool patient = workers_have_plenty() && !node_.has_spare_core();
+  for (bool in_time = true;; patient = false) {
     check_running();
     const bool was_done = done();
     // Only those that are due now, or callbacks that keep submitting would never let this return.
@@ -115,17 +118,16 @@ bool Root::wait(Lock& lock, Condition done, const Wait& how) {
     if (was_done && done()) return true;
     if (!in_time) return done();
 
-    Waiter waiter{over, how, wants_callbacks};
+    Waiter waiter{over, how, wants_callbacks, patient};
     bell_.clear();
     waiter_ = &waiter;
     node_.settle();
-    if (bell_.has_rung()) {
-      in_time = how.deadline == never || now() < how.deadline;
-    } else {
+    if (!bell_.has_rung()) {
       lock.unlock();
-      in_time = node_.idle(bell_, how.deadline);
+      node_.idle(bell_, patient ? std::min(how.deadline, now() + patience) : how.deadline);
       lock.lock();
     }
+    in_time = how.deadline == never || now() < how.deadline;
     waiter_ = nullptr;
     if (waiter.deadlock) throw TaskError(look_at(*waiter.deadlock));
   }

@@ -1,5 +1,7 @@
 #include "runtime/slab.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <new>
@@ -20,11 +22,13 @@ Slab::~Slab() {
 
 void Slab::grow() {
   constexpr std::size_t first_chunk = std::size_t{16} << 10U;
-  constexpr std::size_t doublings = 6;
+  constexpr std::size_t doublings = 7;
+  constexpr std::size_t huge_page = first_chunk << doublings;
   const std::size_t size = first_chunk << std::min(chunks_.size(), doublings);
   void*& chunk = chunks_.emplace_back();
-  chunk = std::malloc(size);
+  chunk = size == huge_page ? std::aligned_alloc(size, size) : std::malloc(size);
   if (chunk == nullptr) throw std::bad_alloc();
+  if (size == huge_page) madvise(chunk, size, MADV_HUGEPAGE);
   next_ = static_cast<std::byte*>(chunk);
   left_ = size;
 }
