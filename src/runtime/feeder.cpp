@@ -7,7 +7,7 @@
 namespace drover::detail {
 namespace {
 
-constexpr std::size_t block_bytes = std::size_t{128} << 10U;
+constexpr std::size_t block_bytes = std::size_t{256} << 10U;
 /// Items wait in a block until it is full, so a slow range gets small blocks.
 constexpr Nanos block_time = 200us;
 /// How long the call to `map` may read ahead once every worker has an item.

@@ -12,7 +12,7 @@ namespace {
 /// Two or three pieces of this length fill a worker's queue, so one is always there when another ends.
 constexpr double piece_nanos = 400'000;
 /// Small enough to stay in a core's cache on its way.
-constexpr double piece_bytes = 128 << 10U;
+constexpr double piece_bytes = 256 << 10U;
 constexpr std::size_t window_bytes = std::size_t{16} << 20U;
 constexpr std::size_t backlog_bytes = std::size_t{1} << 20U;
 constexpr std::size_t bytes_per_worker = std::size_t{512} << 10U;

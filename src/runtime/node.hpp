@@ -125,7 +125,9 @@ class Node {
   /// Workers count themselves in and out, so that waiters do not spin on cores that are needed.
   void count_busy(int change) noexcept { busy_.fetch_add(change, std::memory_order_relaxed); }
 
-  [[nodiscard]] bool has_spare_core() const noexcept { return busy_.load(std::memory_order_relaxed) < cores_; }
+  [[nodiscard]] bool has_spare_core() const noexcept {
+    return busy_.load(std::memory_order_relaxed) < cores_;
+  }
 
   /// Tells the services that a run is over.
   void end_run();

@@ -75,8 +75,8 @@ void Node::spin(Bell& bell, Nanos deadline) {
   }
 }
 
-// Each waking then displaces a worker. A worker polls whenever it hands in results, so while they do that often,
-// the sleeper is not needed. Otherwise its delay costs more, the more processes are waiting for it.
+// Each waking then displaces a worker. A worker polls whenever it hands in results, so while they do that
+// often, the sleeper is not needed. Otherwise its delay costs more, the more processes are waiting for it.
 Nanos Node::crowded_nap(Nanos last, bool others_polled) const noexcept {
   constexpr Nanos for_one_peer = 200us;
   const Nanos least = for_one_peer / std::max<std::int64_t>(std::ssize(roster_.processes()) - 1, 1);
@@ -104,7 +104,8 @@ void Node::sleep(Bell& bell, Nanos deadline, Nanos since) {
       }
       const bool others_polled = std::exchange(pumps, pumps_) != pumps_;
       least_nap = has_spare_core() ? Nanos(0) : crowded_nap(least_nap, others_polled);
-      const Nanos nap = std::max(least_nap, nap_after(time - std::max(since, last_arrival_.load()), longest_nap_));
+      const Nanos nap =
+          std::max(least_nap, nap_after(time - std::max(since, last_arrival_.load()), longest_nap_));
       until = std::min(deadline, time + (bytes_in_flight_ > 0 ? std::min(nap, tick_period) : nap));
     }
     held.unlock();

@@ -21,7 +21,7 @@ namespace {
 // The pieces of a map come and go in blocks of about this size. malloc would hand each back to the kernel,
 // and the page faults of the next cost more than its items do. So a few are kept. No lock guards them,
 // because a process may fork at any time.
-constexpr std::size_t spare_size = std::size_t{132} << 10U;
+constexpr std::size_t spare_size = std::size_t{260} << 10U;
 std::array<std::atomic<void*>, 64> spares{};
 
 void* take_spare() noexcept {
