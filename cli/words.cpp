@@ -12,12 +12,10 @@ namespace {
 bool is_builtin(const std::string& word) {
   constexpr std::string_view builtins =
       " . : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc "
-      "declare"
-      " dirs disown do done echo elif else enable esac eval exec exit export fc fg fi for function getopts "
-      "hash"
-      " help history if in jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly"
-      " return select set shift shopt source suspend test then time times trap type typeset ulimit umask"
-      " unalias unset until wait while ";
+      "declare dirs disown do done echo elif else enable esac eval exec exit export fc fg fi for function "
+      "getopts hash help history if in jobs kill let local logout mapfile popd printf pushd pwd read "
+      "readarray readonly return select set shift shopt source suspend test then time times trap type "
+      "typeset ulimit umask unalias unset until wait while ";
   return builtins.find(' ' + word + ' ') != std::string_view::npos;
 }
 

@@ -184,8 +184,7 @@ class CommArray final : public ArrayCore {
     if (const int leaver = meet(comm_, false).leaving; leaver >= 0) {
       throw Error(
           fmt::format("fence() was called on an mpi::Array that rank {} is freeing, perhaps because an "
-                      "exception has left "
-                      "its scope there. Call fence() on every rank before free().",
+                      "exception has left its scope there. Call fence() on every rank before free().",
                       leaver));
     }
   }

@@ -80,8 +80,7 @@ Agreement shake_hands(const Config& config, Network* network, bool can_isolate) 
     if (roots.isolate.value_or(false) && !greeting.can_isolate) {
       throw Error(
           "isolate is not possible here: its children come from a helper that must be forked before "
-          "MPI_Init. "
-          "Let drover::run initialise MPI, or leave isolate off.");
+          "MPI_Init. Let drover::run initialise MPI, or leave isolate off.");
     }
     const int threads =
         with_defaults(greeting.config, roots).threads.value_or(network != nullptr ? 1 : usable_cores());

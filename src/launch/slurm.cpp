@@ -18,9 +18,8 @@ std::optional<Seconds> time_left_by_squeue() {
   // id, for which squeue lists them all.
   constexpr const char* command =
       "unset SQUEUE_ACCOUNT SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_STATES SQUEUE_USERS "
-      "SQUEUE_LICENSES; "
-      "timeout 10 squeue --noheader --format='%A %L' --jobs=\"$SLURM_JOB_ID\" 2>/dev/null </dev/null | "
-      "awk '$1 == ENVIRON[\"SLURM_JOB_ID\"] { print $2 }'";
+      "SQUEUE_LICENSES; timeout 10 squeue --noheader --format='%A %L' --jobs=\"$SLURM_JOB_ID\" 2>/dev/null "
+      "</dev/null | awk '$1 == ENVIRON[\"SLURM_JOB_ID\"] { print $2 }'";
   const std::unique_ptr<FILE, int (*)(FILE*)> squeue(popen(command, "re"), pclose);
   std::array<char, 64> line{};
   if (!squeue || std::fgets(line.data(), line.size(), squeue.get()) == nullptr) return std::nullopt;

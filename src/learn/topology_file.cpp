@@ -70,8 +70,7 @@ class TopologyEntry {
       } else {
         entry.refuse(
             "is an unknown key. A section has groups, size and per_process; other settings go above the "
-            "first "
-            "section.");
+            "first section.");
       }
     }
     return result;

@@ -32,8 +32,7 @@ const MpiNetwork& network_for(const TeamMember& member) {
   if (network == nullptr && member.node().uplink() == nullptr) {
     throw Error(
         fmt::format("mpi::comm needs MPI ranks, but this pool's workers are threads. Start the program with "
-                    "mpirun -n {} or "
-                    "more, or use the team's own collectives.",
+                    "mpirun -n {} or more, or use the team's own collectives.",
                     member.size()));
   }
   const auto* mpi = dynamic_cast<const MpiNetwork*>(network);
@@ -51,8 +50,7 @@ const MpiNetwork& network_for(const TeamMember& member) {
     if (member.worker(rank).rank != member.worker(rank - 1).rank) continue;
     throw Error(
         fmt::format("mpi::comm needs a rank for each member, but members {} and {} are both in rank {}. "
-                    "Start the program "
-                    "with mpirun -n {} or more, and one more if the root runs no tasks.",
+                    "Start the program with mpirun -n {} or more, and one more if the root runs no tasks.",
                     rank - 1, rank, member.worker(rank).rank, member.size()));
   }
   return *mpi;

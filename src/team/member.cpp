@@ -66,8 +66,7 @@ void TeamMember::check_health() const {
   if (frame_.stop_requested()) {
     throw Error(
         fmt::format("the team of {} has stopped, because a member failed or the task was cancelled or timed "
-                    "out. Its future "
-                    "has the cause.",
+                    "out. Its future has the cause.",
                     frame_.label()));
   }
 }

@@ -81,8 +81,7 @@ void TeamWatch::break_circle(std::uint64_t key, Watched& team) {
   if (count > most_waits) waits += fmt::format("\n  and {} more", count - most_waits);
   const std::string text = fmt::format(
       "deadlock: members of the team wait for each other.{}\nMake sure that each receive has a send of the "
-      "same "
-      "type, and that all members reach each collective.",
+      "same type, and that all members reach each collective.",
       waits);
   for (const AttemptId attempt : team.attempts) {
     const int worker = node_.root()->scheduler().worker_of(attempt);
@@ -160,11 +159,11 @@ void TeamWatch::end_job(const Work& work, AttemptId attempt) const {
     cause = fmt::format("{} ({}, attempt {})", work.mishap->text, place(work.mishap->worker),
                         work.attempt_number);
   }
-  node_.abort(fmt::format(
-      "{} {}\nThe job is ended by force, because 2 s later another member of its team ({}) still runs, and "
-      "MPI's "
-      "calls cannot be interrupted. Have the members agree, with an all_reduce, before one of them gives up.",
-      work.label(), cause, place(node_.root()->scheduler().worker_of(attempt))));
+  node_.abort(
+      fmt::format("{} {}\nThe job is ended by force, because 2 s later another member of its team ({}) still "
+                  "runs, and MPI's calls cannot be interrupted. Have the members agree, with an all_reduce, "
+                  "before one of them gives up.",
+                  work.label(), cause, place(node_.root()->scheduler().worker_of(attempt))));
 }
 
 }  // namespace drover::detail

@@ -16,6 +16,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/scratch.hpp"
+
 namespace farm {
 
 using drover::Config;
@@ -71,23 +73,15 @@ struct Flag {
 /// Makes flags, and removes their files.
 class Flags {
  public:
-  Flags() {
-    std::string pattern = std::filesystem::temp_directory_path() / "drover-flags-XXXXXX";
-    folder_ = mkdtemp(pattern.data());
-  }
-  Flags(const Flags&) = delete;
-  Flags& operator=(const Flags&) = delete;
-  ~Flags() { std::filesystem::remove_all(folder_); }
-
   Flag make() {
-    Flag flag{folder_ / std::to_string(++count_)};
+    Flag flag{folder() / std::to_string(++count_)};
     std::ofstream(flag.path).flush();
     return flag;
   }
-  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] const std::filesystem::path& folder() const { return scratch_.path(); }
 
  private:
-  std::filesystem::path folder_;
+  support::Scratch scratch_;
   int count_ = 0;
 };
 

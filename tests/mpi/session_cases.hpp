@@ -127,8 +127,8 @@ TEST(Session, NestedTasksRunWhetherOrNotTheRootWorks) {
     Session session(MPI_COMM_WORLD, {.threads = 2, .root_works = root_works});
     const auto driver = [&](Pool& pool) {
       std::vector<int> expected;
-      for (int rank = root_works || world::size() == 1 ? 0 : 1; rank < world::size(); ++rank) {
-        expected.insert(expected.end(), 2, rank);
+      for (int each = root_works || world::size() == 1 ? 0 : 1; each < world::size(); ++each) {
+        expected.insert(expected.end(), 2, each);
       }
       EXPECT_EQ(ranks_of_workers(pool), expected);
       EXPECT_EQ(pool.submit(fibonacci, 11L).get(), 89);

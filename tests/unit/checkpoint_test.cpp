@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "learn/workspace.hpp"
+#include "support/scratch.hpp"
 
 namespace checkpoint_test {
 
@@ -17,13 +18,6 @@ using testing::ThrowsMessage;
 
 class CheckpointFile : public testing::Test {
  protected:
-  CheckpointFile() {
-    std::string pattern = std::filesystem::temp_directory_path() / "drover-checkpoint-XXXXXX";
-    folder = mkdtemp(pattern.data());
-    file = folder / "latest.ckpt";
-  }
-  ~CheckpointFile() override { std::filesystem::remove_all(folder); }
-
   void write(const std::string& bytes) const { std::ofstream(file, std::ios::binary) << bytes; }
   [[nodiscard]] std::string read() const {
     std::ostringstream bytes;
@@ -35,8 +29,9 @@ class CheckpointFile : public testing::Test {
                 ThrowsMessage<drover::Error>(AllOf(HasSubstr(file.string()), HasSubstr(cause))));
   }
 
-  std::filesystem::path folder;
-  std::filesystem::path file;
+  support::Scratch scratch;
+  std::filesystem::path folder = scratch.path();
+  std::filesystem::path file = folder / "latest.ckpt";
 };
 
 // Every later release must read these bytes the same.

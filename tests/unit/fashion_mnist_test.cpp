@@ -13,21 +13,18 @@
 #include <string>
 #include <vector>
 
+#include "support/scratch.hpp"
+
 namespace {
 
 class FashionMnist : public testing::Test {
  protected:
   void SetUp() override {
-    std::string pattern = testing::TempDir() + "fashion-XXXXXX";
-    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-    folder_ = pattern;
     write(labels(), {0x801, 2}, {9, 0});
     std::vector<std::uint8_t> pixels(2 * fashion_mnist::image_size, 7);
     pixels.back() = 255;
     write(images(), {0x803, 2, 28, 28}, pixels);
   }
-
-  void TearDown() override { std::filesystem::remove_all(folder_); }
 
   static void write(const std::filesystem::path& path, std::initializer_list<std::uint32_t> header,
                     const std::vector<std::uint8_t>& body) {
@@ -55,7 +52,8 @@ class FashionMnist : public testing::Test {
   }
 
  private:
-  std::filesystem::path folder_;
+  support::Scratch scratch_;
+  std::filesystem::path folder_ = scratch_.path();
 };
 
 TEST_F(FashionMnist, ImagesComeWithTheirLabels) {

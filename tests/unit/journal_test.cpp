@@ -9,6 +9,7 @@
 #include "journal/appender.hpp"
 #include "journal/index.hpp"
 #include "journal/lease.hpp"
+#include "support/scratch.hpp"
 
 namespace {
 
@@ -32,13 +33,6 @@ struct Reading {
 
 class JournalFile : public testing::Test {
  protected:
-  JournalFile() {
-    std::string pattern = fs::temp_directory_path() / "drover-journal-XXXXXX";
-    path = fs::path(mkdtemp(pattern.data())) / "journal";
-    lease_path = fs::path(path) += ".in-use";
-  }
-  ~JournalFile() override { fs::remove_all(path.parent_path()); }
-
   File start() const {
     File file(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND);
     file.write(bytes_of(file_header));
@@ -60,8 +54,9 @@ class JournalFile : public testing::Test {
   }
 
   const std::vector<std::string> samples{"one", "", std::string(100, '\0'), "four", std::string(70, 'x')};
-  fs::path path;
-  fs::path lease_path;
+  support::Scratch scratch;
+  fs::path path = scratch.path() / "journal";
+  fs::path lease_path = scratch.path() / "journal.in-use";
 };
 
 TEST_F(JournalFile, CutAtEveryByteItHasAllItsWholeRecords) {
