@@ -1,8 +1,11 @@
 #include "cli/agenda.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "cli/text.hpp"
 
 namespace drover::cli {
 
@@ -41,10 +44,23 @@ bool Agenda::is_done(Item& item) {
   if (history_.size() == 0) return false;
   const History::Match match = history_.claim(job_key(item.job.command, item.job.mark), item.job.number);
   item.logged_as = match.number;
-  if (!match.known || resume_ == Resume::no || (match.failure != nullptr && resume_ == Resume::failed))
+  if (!match.known || resume_ == Resume::no || (match.failure != nullptr && resume_ == Resume::failed)) {
+    const bool has_moved = !match.known || match.number != item.job.number;
+    if (has_moved && resume_ != Resume::no && jobs_.uses_number()) warn_of_reused_number(item.job);
     return false;
+  }
   match.failure != nullptr ? summary_.add_failure(*match.failure) : summary_.add_successes(1);
   return true;
+}
+
+void Agenda::warn_of_reused_number(const Job& job) {
+  if (!logged_numbers_) logged_numbers_ = history_.numbers();
+  if (!std::ranges::binary_search(*logged_numbers_, job.number)) return;
+  logged_numbers_->clear();
+  tell(
+      fmt::format("warning: {{#}} is {} for `{}`, as it was for another job in the joblog, whose files it "
+                  "may replace; add new lines at the end of the list",
+                  job.number, abridged(job.command)));
 }
 
 std::optional<std::uint64_t> Agenda::expected(std::optional<std::uint64_t> total) const {

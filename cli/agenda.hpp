@@ -39,10 +39,13 @@ class Agenda {
  private:
   /// Sets the number to log it under, and counts it if it is done.
   bool is_done(Item& item);
+  void warn_of_reused_number(const Job& job);
 
   Resume resume_;
   Jobs jobs_;
   History history_;
+  /// The numbers in the joblog, once they are needed; empty after the warning.
+  std::optional<std::vector<std::uint64_t>> logged_numbers_;
   std::optional<Joblog> joblog_;
   Summary summary_;
   bool starved_ = false;

@@ -43,6 +43,13 @@ History::Match History::claim(std::uint64_t key, std::uint64_t number) {
   return {true, failure == failures_.end() ? nullptr : &failure->second, found->number};
 }
 
+std::vector<std::uint64_t> History::numbers() const {
+  std::vector<std::uint64_t> all(entries_.size());
+  std::ranges::transform(entries_, all.begin(), &Entry::number);
+  std::ranges::sort(all);
+  return all;
+}
+
 std::vector<const Record*> History::failures() const {
   std::vector<const Record*> all;
   for (const Entry& entry : entries_) {

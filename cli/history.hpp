@@ -30,6 +30,8 @@ class History {
   /// Finds the record of this job, and gives that record to no other.
   Match claim(std::uint64_t key, std::uint64_t number);
 
+  /// The numbers of its jobs, in order.
+  [[nodiscard]] std::vector<std::uint64_t> numbers() const;
   [[nodiscard]] std::uint64_t size() const { return entries_.size(); }
   [[nodiscard]] std::uint64_t successes() const { return size() - failures().size(); }
   /// In the order of their numbers.

@@ -1,5 +1,7 @@
 #include "cli/inputs.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "cli/text.hpp"
@@ -86,6 +88,15 @@ Fields Inputs::names() const {
   Fields all;
   for (const Source& source : sources_) all.insert(all.end(), source.header().begin(), source.header().end());
   return all;
+}
+
+std::optional<std::string> Inputs::uneven_row(bool more_follows) const {
+  for (const Source& source : sources_) {
+    if (source.row().size() == source.width() || (&source == &sources_.back() && !more_follows)) continue;
+    return fmt::format("{} has {}, but the first row has {}", source.where(),
+                       counted(source.row().size(), "column"), source.width());
+  }
+  return std::nullopt;
 }
 
 std::string Inputs::where() const {

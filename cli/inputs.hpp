@@ -27,6 +27,9 @@ class Inputs {
 
   /// The names of the columns, known after the first combination; none without --header.
   [[nodiscard]] Fields names() const;
+  /// Describes a row of the last combination that is not as wide as its source's first, and so shifts the
+  /// columns after it. The last source's counts only if `more_follows`.
+  [[nodiscard]] std::optional<std::string> uneven_row(bool more_follows) const;
   /// The place of the last combination.
   [[nodiscard]] std::string where() const;
   /// After `waiting`, the descriptor to wait for.

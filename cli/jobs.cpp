@@ -32,8 +32,12 @@ Read Jobs::next(Job& job) {
     const Read read = inputs_.next(fields_);
     if (read == Read::end && rows_ > 0) break;
     if (read != Read::item) return read;
+    if (!uneven_row_) uneven_row_ = inputs_.uneven_row(wanted > 1);
   }
   if (!patterns_) compile();
+  if (uneven_row_ && needed_columns_ > 1) {
+    throw Error(*uneven_row_ + ", so the columns after it would shift; correct the row");
+  }
   // The last job of -N may be short.
   if (rows_ == wanted) check_columns();
   if (options_.input.rows == 0U) fields_.clear();
@@ -77,6 +81,11 @@ std::optional<std::uint64_t> Jobs::mark(const Job& job) {
     identity += '\0' + std::to_string(repeats_[stable_hash(identity)]++);
   }
   return stable_hash(identity);
+}
+
+bool Jobs::uses_number() const {
+  return patterns_->command.uses_number() || patterns_->workdir.uses_number() ||
+         patterns_->results.uses_number();
 }
 
 std::string Jobs::command(const Job& job, unsigned slot) const {

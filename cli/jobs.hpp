@@ -34,6 +34,8 @@ class Jobs {
   /// After `waiting`, the descriptor to wait for.
   [[nodiscard]] int fd() const { return inputs_.fd(); }
 
+  /// Whether a job's number decides what it does or where its files go. Known after the first job.
+  [[nodiscard]] bool uses_number() const;
   [[nodiscard]] std::string command(const Job& job, unsigned slot) const;
   /// Empty without --workdir.
   [[nodiscard]] std::string workdir(const Job& job, unsigned slot) const;
@@ -61,6 +63,7 @@ class Jobs {
   std::unordered_map<std::uint64_t, std::uint32_t> repeats_;
 
   Fields fields_;
+  std::optional<std::string> uneven_row_;
   std::uint64_t rows_ = 0;
   std::uint64_t made_ = 0;
 };

@@ -80,6 +80,10 @@ std::string quote(std::string_view text, Context context) {
   if (context.in_here_document && has(text, '\n')) refuse_argument(text, "in a here-document");
   std::string quoted = quote_once(text, context.kind);
   if (context.after_backslash) quoted.insert(0, "\\");
+  // Both expand to nothing, but only in these places do quotes end a name.
+  const bool takes_quotes =
+      context.kind == Context::Kind::bare || context.kind == Context::Kind::double_quotes;
+  if (context.after_variable) quoted.insert(0, takes_quotes ? "\"\"" : "${0+}");
   return context.in_backticks ? with_backslashes(quoted, "\\$`") : quoted;
 }
 

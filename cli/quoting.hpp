@@ -34,6 +34,8 @@ struct Context {
   bool in_here_document = false;
   /// Follows a backslash that stands for itself, but might take our first character with it.
   bool after_backslash = false;
+  /// Follows a variable such as `$out`, whose name must not go on into our text.
+  bool after_variable = false;
 
   bool operator==(const Context&) const = default;
 };

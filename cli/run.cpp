@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <drover/run.hpp>
+#include <filesystem>
+#include <functional>
 #include <limits>
 
 #include "cli/cores.hpp"
@@ -92,8 +94,38 @@ void tell_failures(const Summary& summary) {
                    summary.describe_failures()));
 }
 
+bool is_same_file(const std::filesystem::path& first, const std::filesystem::path& second) {
+  std::error_code error;
+  if (exists(first, error)) return is_regular_file(first, error) && equivalent(first, second, error);
+  return weakly_canonical(absolute(first), error) == weakly_canonical(absolute(second), error) && !error;
+}
+
+/// Opening the joblog or the trace empties it.
+void refuse_overwriting(const Options& options) {
+  std::vector<std::string> others;
+  for (const SourceOptions& source : options.input.sources) {
+    if (source.file) others.push_back(source.file == "-" ? "/dev/stdin" : *source.file);
+  }
+  for (const auto& [flag, path] :
+       {std::pair("--joblog", joblog_path(options.joblog)), std::pair("--trace", options.trace)}) {
+    if (path.empty() || path == "-") continue;
+    if (std::ranges::any_of(others, std::bind_front(is_same_file, path))) {
+      throw Error(fmt::format("{} would replace {}, which the run also uses; name another file", flag, path));
+    }
+    others.push_back(path);
+  }
+}
+
 int drive(Pool& pool, const Options& options, std::span<const std::string> words) {
-  Farm farm(options, pool, find_slots(pool, options.needs));
+  refuse_overwriting(options);
+  std::vector<Slot> slots;
+  try {
+    slots = find_slots(pool, options.needs);
+  } catch (const Stopped& stop) {
+    tell(fmt::format("stopped by {}, before the first job", stop.what()));
+    return status_stopped;
+  }
+  Farm farm(options, pool, std::move(slots));
   const Summary& summary = farm.summary();
   try {
     farm.run();

@@ -9,6 +9,12 @@ namespace {
 
 constexpr std::string_view word_breaks = " \t\n;&|<>()";
 
+bool ends_in_variable(std::string_view text) {
+  const std::size_t name = text.size();
+  while (!text.empty() && is_plain(text.back()) && !has("-.+/", text.back())) text.remove_suffix(1);
+  return text.size() < name && text.ends_with('$');
+}
+
 }  // namespace
 
 Context Scanner::context() const {
@@ -34,6 +40,9 @@ Context Scanner::context() const {
   if (open == Open::comment) context.kind = Kind::comment;
   if (open == Open::here_document) context.kind = Kind::here_document;
   if (open == Open::quoted_here_document) context.kind = Kind::quoted_here_document;
+  const bool expands = context.kind == Kind::bare || context.kind == Kind::double_quotes ||
+                       context.kind == Kind::quoted_expansion || context.kind == Kind::here_document;
+  context.after_variable = expands && rest().starts_with('{') && ends_in_variable(command_.substr(0, at_));
   return context;
 }
 

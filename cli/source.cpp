@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <drover/error.hpp>
+#include <utility>
 
 #include "cli/text.hpp"
 
@@ -34,7 +35,7 @@ Read Source::advance() {
           where(), counted(row_.size(), "column"), header_.size(), abridged(join(header_, ", "))));
     }
   }
-  any_ = true;
+  if (!std::exchange(any_, true)) width_ = row_.size();
   return read;
 }
 

@@ -23,6 +23,8 @@ class Source {
   [[nodiscard]] const Fields& header() const { return header_; }
   /// Whether there has been a row since the last rewind.
   [[nodiscard]] bool any() const { return any_; }
+  /// How many columns its first row has.
+  [[nodiscard]] std::size_t width() const { return width_; }
   /// The current row's place, such as "line 3 of list.csv".
   [[nodiscard]] std::string where() const;
   [[nodiscard]] int fd() const { return lines_ ? lines_->fd() : -1; }
@@ -41,6 +43,7 @@ class Source {
   std::uint64_t first_line_ = 0;
   Fields row_;
   Fields header_;
+  std::size_t width_ = 0;
   bool past_header_ = false;
   bool any_ = false;
 };

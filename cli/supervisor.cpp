@@ -80,12 +80,12 @@ class Supervisor {
     while (!exited_ && !wants_terminal_) {
       // Each job looks for a stop more seldom as there are more of them, so the sum costs little.
       Seconds nap = std::min<Seconds>(25ms * supervised_jobs.load(), 1s);
-      if (launch_.timeout > 0) nap = std::min(nap, Seconds(launch_.timeout) - age());
+      if (launch_.timeout > 0) nap = std::min(nap, time_left());
       // Linux before 5.3 has no descriptor for a process's end.
       if (!exit_event_) nap = std::min<Seconds>(nap, age() / 8);
       pump(nap);
       if (exited_) break;
-      if (launch_.timeout > 0 && age().count() >= launch_.timeout) return false;
+      if (launch_.timeout > 0 && time_left() <= Seconds(0)) return false;
       ending_.interrupted = stop_requested_();
       if (ending_.interrupted) break;
     }
@@ -146,7 +146,9 @@ class Supervisor {
     bytes.resize(before + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
     if (stream == 0) ending_.received += bytes.size() - before;
     if (launch_.eager || bytes.size() >= chunk_bytes) {
+      const Seconds before_sending = age();
       send_({launch_.number, static_cast<std::uint8_t>(stream), std::exchange(bytes, {})});
+      held_up_ += age() - before_sending;
     }
   }
 
@@ -156,12 +158,16 @@ class Supervisor {
 
   [[nodiscard]] Seconds age() const { return Clock::now() - started_; }
 
+  /// A slow reader of the output, such as a pager, is not the job's fault.
+  [[nodiscard]] Seconds time_left() const { return Seconds(launch_.timeout) + held_up_ - age(); }
+
   const Launch& launch_;
   const std::function<void(Chunk&&)>& send_;
   const std::function<bool()>& stop_requested_;
   Ending& ending_;
   std::array<Pipe, 2> pipes_;
   Clock::time_point started_ = Clock::now();
+  Seconds held_up_{0};
   pid_t pid_ = 0;
   Fd exit_event_;
   bool exited_ = false;

@@ -67,14 +67,15 @@ std::vector<Phase> phases_of(const Recording& run, const std::vector<Arrival>& a
   std::vector<Phase> phases;
   for (const auto& [time, index] : arrivals) {
     const Span& span = run.spans[index];
-    const bool is_first = time == span.ready;
+    // A retry only draws out the phase of its first attempt.
+    const bool is_first = time == span.ready && !span.is_retry;
     const bool follows_lull =
         !phases.empty() && time >= phases.back().end + run.least_lull && time > phases.back().start;
     if (phases.empty() || (is_first && follows_lull && !span.dependent)) {
       phases.push_back({.start = time, .end = time, .last = index});
     }
     Phase& phase = phases.back();
-    phase.last_arrival = time;
+    if (!span.is_retry) phase.last_arrival = time;
     if (is_first) phase.tasks += static_cast<double>(span.count);
     if (span.end > phase.end) {
       phase.end = span.end;

@@ -54,6 +54,9 @@ class Frame final : public Slice {
     return stop;
   }
 
+  /// The same for drover's own use: the task has not seen it, so its result is still a whole one.
+  [[nodiscard]] bool is_stopping() const noexcept { return stop_.load(std::memory_order_relaxed); }
+
   /// The running task's hook of type `H`, made from `args` on first use.
   template <class H, class... Args>
   H& hook(Args&&... args) {

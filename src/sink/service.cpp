@@ -21,11 +21,17 @@ struct SinkAccount {
 };
 thread_local SinkAccount sink_account;
 
-/// Counts a value. If that is to ask for a receipt, waits for the last one and returns true.
+/// Counts a value. If that is to ask for a receipt, waits for the last one and returns true. A task that has
+/// been told to stop is not kept waiting.
 bool charge(Port& port, std::size_t bytes) {
   sink_account.bytes += bytes + bytes_to_keep_a_value;
   if (sink_account.bytes < bytes_per_receipt) return false;
-  if (sink_account.awaits_receipt) port.wait([&] { return port.take(Channel::sink).has_value(); });
+  bool has_receipt = !sink_account.awaits_receipt;
+  port.wait([&] {
+    has_receipt = has_receipt || port.take(Channel::sink).has_value();
+    return has_receipt || port.frame()->is_stopping();
+  });
+  if (!has_receipt) return false;
   sink_account = {.awaits_receipt = true};
   return true;
 }

@@ -65,6 +65,26 @@ class Arguments(Case):
             self.assertEqual(result.stderr.count("line 2 of standard input has 1 column"), 1)
             self.assertEqual((result.stdout, len(self.logged())), ("b\n", 1))
 
+    def test_a_short_row_never_shifts_the_columns_after_it(self):
+        (self.folder / "rows").write_text("a,1\nb\nc,3\n")
+        for words in (("echo {1} {2}", "::::", "rows", ":::", 7), ("-N3", "echo {1} {4}", "::::", "rows")):
+            result = self.farm("--csv", *words).check(255)
+            self.assertIn("line 2 of rows has 1 column, but the first row has 2", result.stderr)
+            self.assertNotIn("b 7", result.stdout)
+
+    @once
+    def test_an_argument_does_not_join_the_name_of_a_variable(self):
+        command = 'v=x; echo $v{} "$v{}" "${u:-$v{}}" ${u:-$v{}} \'$v{}\'; cat <<E\n$v{}\nE'
+        self.assertEqual(self.farm(command, ":::", "a").check().stdout, "xa xa xa xa $va\nxa\n")
+
+    @once
+    def test_the_joblog_and_the_trace_replace_neither_the_list_nor_each_other(self):
+        (self.folder / "list").write_text("1\n")
+        for words in ("--joblog list echo :::: ./list", "--trace list echo < list", "--trace new --joblog ./new :::: list"):
+            self.assertIn("would replace", self.shell(f"RUN {words}").check(255).stderr)
+        self.assertEqual(self.text("list"), "1\n")
+
+    @once
     def test_a_usage_error_is_printed_once(self):
         for ranks in self.each_engine():
             self.assertEqual(self.farm("--pipe", "cat", ranks=ranks).check(255).stderr.count("--pipe is not"), 1)
@@ -149,6 +169,12 @@ class Resuming(Case):
             self.farm(*args, "a", "b", "b").check()
             self.assertEqual(self.farm(*args, "c", "b", "b", "a", "b").check().stdout, "c\nb\n")
             self.assertEqual(self.farm(*args, "a", "b", "b", "b", "c").check().stdout, "")
+
+    def test_a_number_that_another_job_had_draws_a_warning(self):
+        args = "--joblog", "log", "--resume", "echo {} > out{#}", ":::"
+        self.farm(*args, "a", "b").check()
+        self.assertEqual(self.farm(*args, "a", "b", "c").check().stderr, "")
+        self.assertEqual(self.farm(*args, "d", "e", "a").check().stderr.count("warning: {#} is 1"), 1)
 
     def test_jobs_that_differ_only_in_their_folder_are_told_apart(self):
         args = "--joblog", "log", "--resume", "--workdir", "{1}", "echo {2} ${PWD##*/}", ":::"

@@ -30,6 +30,21 @@ class Ending(Case):
         wait_until(lambda: not any(map(is_running, pids)), 30)
 
     @once
+    def test_a_reader_that_pauses_times_no_job_out(self):
+        line = "set -o pipefail; RUN -u --timeout 3 ::: 'head -c 5M /dev/zero' | (sleep 4; wc -c)"
+        self.assertEqual(self.shell(line).check().stdout, f"{5 << 20}\n")
+
+    @once
+    def test_the_deadline_ends_a_job_whose_output_nobody_reads(self):
+        job = "echo $$ > pid; exec cat /dev/zero"
+        reader = "until [ -s pid ] && ! kill -0 $(cat pid) 2> /dev/null; do sleep 0.05; done; cat > /dev/null"
+        self.shell(f"set -o pipefail; RUN -u --deadline 2 ::: '{job}' | ({reader})", timeout=60).check(254)
+
+    @once
+    def test_a_deadline_before_the_first_job_is_an_ordinary_stop(self):
+        self.assertNotIn("DROVER_JOURNAL", self.farm("--deadline", 0, "sleep", ":::", 600).check(254).stderr)
+
+    @once
     def test_a_timeout_ends_all_of_a_jobs_processes(self):
         for ranks in self.each_engine():
             job = "trap '' TERM; sleep 600 & echo $!; wait; :"

@@ -86,6 +86,10 @@ class MoreDiagnoses(Case):
         for make_run in self.commands("-j3", "sleep", ":::", *[0.05] * 6, 0.7):
             self.assert_diagnosis(make_run, "tail", r"job 7 \(sleep 0.7\)", "7 jobs in .* on 3 workers")
 
+    def test_retries_at_the_end_are_a_tail_and_not_a_slow_root(self):
+        words = "-j4", "--trace", self.file, "--retries", 4, "sleep 0.2; test {} != 1", ":::", 1, 2, 3, 4
+        self.assert_diagnosis(lambda: run("drover", "run", *words).check(1), "tail", "job 1 ")
+
     def test_commands_that_are_started_too_slowly(self):
         for make_run in self.commands("-j3", "--delay", 0.1, "sleep", ":::", *[0.02] * 6):
             self.assert_diagnosis(make_run, "root", "--delay")
