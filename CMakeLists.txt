@@ -11,6 +11,12 @@ cmake_dependent_option(DROVER_TESTS "Build the tests" OFF DROVER_PROGRAMS OFF)
 cmake_dependent_option(DROVER_FUZZ "Build the libFuzzer targets (needs clang)" OFF DROVER_TESTS OFF)
 option(DROVER_WERROR "Treat warnings as errors" OFF)
 
+set(DROVER_TEST_FLAGS "" CACHE STRING "A list of compiler flags for the tests' own code, such as -O0")
+
+# One unit for each folder builds several times faster. It is how the tests build drover, so users get the same.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(PROJECT_IS_TOP_LEVEL)

@@ -47,11 +47,6 @@ unsigned parse_jobs(std::string_view text, unsigned cores) {
 
 Seconds parse_seconds(std::string_view text) {
   try {
-    // GNU Parallel adds up the parts of 1h30m.
-    const std::size_t unit = text.find_first_of("dhm");
-    if (unit != std::string_view::npos && to_amount(text.substr(unit + 1, 1))) {
-      return parse_duration(text.substr(0, unit + 1)) + parse_seconds(text.substr(unit + 1));
-    }
     // Longer than this is for ever, and would overflow a clock.
     return std::min(parse_duration(text), Seconds(1e9));
   } catch (const Error&) {

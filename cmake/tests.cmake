@@ -8,7 +8,6 @@ find_program(DROVER_PYTHON python3 HINTS /usr/bin REQUIRED DOC "A Python 3 that 
 
 set(tests ${PROJECT_SOURCE_DIR}/tests)
 set(DROVER_TEST_TIMEOUT 300 CACHE STRING "Seconds after which a test has hung")
-set(DROVER_TEST_FLAGS "" CACHE STRING "A list of compiler flags for the tests' own code, such as -O0")
 
 add_library(drover_test_flags INTERFACE)
 target_include_directories(drover_test_flags INTERFACE ${tests})

@@ -21,13 +21,26 @@ class Future {
   [[nodiscard]] bool valid() const noexcept { return handle_.get() != nullptr; }
 
   /// Waits, then returns a `const R&` that lives as long as the task's last handle, or throws `TaskError`.
-  decltype(auto) get() const {
+  decltype(auto) get() const& {
     if constexpr (std::is_void_v<R>) {
       static_cast<void>(handle_.result(nullptr));
     } else if constexpr (detail::is_inline_result<R>()) {
       return *static_cast<const R*>(handle_.result(nullptr));
     } else {
       return *static_cast<const R*>(handle_.result(&detail::value_type<R>));
+    }
+  }
+
+  /// A temporary gives a value, because a reference would dangle in `for (x : pool.submit(f).get())`.
+  R get() && {
+    if constexpr (detail::is_inline_result<R>()) {
+      return get();
+    } else {
+      const auto [bytes, values] = handle_.encoded_result();
+      detail::Reader in(bytes.span(), values);
+      R result = detail::decode<R>(in);
+      if (in.remaining() != 0) detail::throw_garbled("a value is shorter than its bytes");
+      return result;
     }
   }
 

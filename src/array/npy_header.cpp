@@ -8,6 +8,7 @@
 #include <bit>
 #include <charconv>
 #include <set>
+#include <utility>
 
 namespace drover::detail {
 namespace {

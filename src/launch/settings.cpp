@@ -64,6 +64,12 @@ std::optional<Seconds> duration_from(std::string_view text) {
   std::optional<double> seconds;
   if (text.find(':') != std::string_view::npos) {
     seconds = clock_seconds(text);
+  } else if (const std::size_t next = text.find_first_of("0123456789", text.find_first_of("dhmDHM"));
+             next != std::string_view::npos) {
+    // The parts of 1h30m add up.
+    const auto first = duration_from(text.substr(0, next));
+    const auto rest = first ? duration_from(text.substr(next)) : std::nullopt;
+    if (rest) seconds = (*first + *rest).count();
   } else {
     const std::size_t digits = text.find_last_of("0123456789.") + 1;
     const auto* const unit = std::ranges::find(units, lowered(trimmed(text.substr(digits))),
@@ -99,7 +105,7 @@ std::filesystem::path numbered(std::filesystem::path path) {
   return number == 1 ? path : path.replace_extension(std::to_string(number) + path.extension().string());
 }
 
-constexpr std::string_view a_duration = "a length of time such as 90, 1.5s, 10m, 2h or 01:30:00";
+constexpr std::string_view a_duration = "a length of time such as 90, 1.5s, 10m, 1h30m or 01:30:00";
 
 /// Fills an unset field from its variable, and checks the field wherever it came from.
 template <class T, class Parse, class Valid>

@@ -27,6 +27,11 @@ void FaultLog::forget_seen() {
   sweep_at_ = 2 * faults_.size() + slack;
 }
 
+const Fault* FaultLog::first_unseen() {
+  forget_seen();
+  return faults_.empty() ? nullptr : faults_.front().get();
+}
+
 bool FaultLog::report_unseen() {
   constexpr std::size_t shown = 10;
   forget_seen();

@@ -24,6 +24,8 @@ class FaultLog {
   void add(std::shared_ptr<Fault> fault);
   /// Prints them, forgets all, and returns whether there were any.
   bool report_unseen();
+  /// The first of those; null if there is none.
+  [[nodiscard]] const Fault* first_unseen();
   void clear() { faults_.clear(); }
 
  private:

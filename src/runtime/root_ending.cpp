@@ -93,7 +93,12 @@ void Root::break_deadlock() {
     return for_signals ? awaited_signal(*job) == nullptr : job->state != Job::State::ready;
   });
   std::ranges::sort(jobs, {}, &Job::turn);
-  const auto deadlock = std::make_shared<Fault>(Failure::dependency, describe_deadlock(jobs));
+  std::string text = describe_deadlock(jobs);
+  // The task that was to put a chunk is not known, but one that has failed is a likely suspect.
+  if (const Fault* earlier = for_signals ? faults_.first_unseen() : nullptr) {
+    text += fmt::format("\nBefore that, {}", earlier->error.what());
+  }
+  const auto deadlock = std::make_shared<Fault>(Failure::dependency, text);
   if (jobs.empty() && ending_) node_.abort(deadlock->error.what());
   // A task that is released may yet bring about what the driver waits for.
   if (!ending_ && (jobs.empty() || scheduler_.all_idle())) waiter_->deadlock = deadlock;

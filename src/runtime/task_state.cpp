@@ -106,6 +106,11 @@ const void* TaskRef::result(const ValueType* type) const {
   return type == nullptr ? state_->small.data() : state_->value->object(*type);
 }
 
+std::pair<Bytes, ValueTable*> TaskRef::encoded_result() const {
+  static_cast<void>(result(nullptr));
+  return {state_->value->bytes(), &state_->value->table()};
+}
+
 std::uint64_t TaskRef::id() const { return checked().id; }
 
 bool TaskRef::cancel() const {

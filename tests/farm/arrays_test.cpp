@@ -183,6 +183,16 @@ TEST(Array, WaitingForAChunkThatNobodyPutsIsADeadlockAndAnAccumulateIsNoPut) {
   });
 }
 
+TEST(Array, TheDeadlockThatAFailedWriterLeavesNamesItsFailure) {
+  drive([](Pool& pool) {
+    const auto a = pool.array<long>(1, 1);
+    const auto writer = pool.submit({.name = "writer"}, [] { throw std::runtime_error("diverged"); });
+    EXPECT_THAT(error_of([&] { pool.submit({.after = {a.chunk(0)}}, first_of, 0L, a).get(); }),
+                AllOf(HasSubstr("deadlock"), HasSubstr("\"writer\" threw std::runtime_error: diverged")));
+    EXPECT_FALSE(writer.ok());
+  });
+}
+
 TEST(Array, AChunkThatTheDriverOrACallbackMayYetPutIsNoDeadlock) {
   drive([](Pool& pool) {
     const auto a = pool.array<long>(2, 1, {.spread = true});

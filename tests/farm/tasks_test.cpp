@@ -26,6 +26,22 @@ struct Particle {
   bool operator==(const Particle&) const = default;
 };
 
+TEST(Submit, TheResultOfATemporaryFutureOutlivesIt) {
+  drive([](Pool& pool) {
+    const auto sevens = [] { return std::vector<int>(5000, 7); };
+    int sum = 0;
+    for (const int each : pool.submit(sevens).get()) sum += each;
+    EXPECT_EQ(sum, 35'000);
+
+    const auto kept = pool.submit(sevens);
+    static_assert(std::is_same_v<decltype(kept.get()), const std::vector<int>&>);
+    const std::vector<int>& whole = kept.get();
+    EXPECT_EQ(Future(kept).get(), sevens());
+    EXPECT_EQ(whole, sevens());
+    EXPECT_EQ(*pool.submit([] { return std::make_unique<int>(3); }).get(), 3);
+  });
+}
+
 TEST(Submit, RunsLambdasFunctionsAndStructs) {
   drive([](Pool& pool) {
     EXPECT_EQ(pool.submit([](int a, int b) { return a * b; }, 6, 7).get(), 42);

@@ -65,7 +65,7 @@ class Packaging(unittest.TestCase):
         run(*git, *identity, "commit", "--message=Snapshot").check()
 
         mpi = [f"-DMPI_CXX_COMPILER={SETTINGS['mpi_compiler']}"] if MPI else ["-DDROVER_MPI=OFF"]
-        build = self.build_and_check_project(f"-DDROVER_URL={repository.as_uri()}", "-DCMAKE_UNITY_BUILD=ON", *mpi)
+        build = self.build_and_check_project(f"-DDROVER_URL={repository.as_uri()}", *mpi)
         ours = build / "_deps/drover-build"
         self.assertEqual([path.name for path in ours.rglob("*.a")], ["libdrover.a"])
         self.assertFalse((ours / "bin").exists())

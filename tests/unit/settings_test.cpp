@@ -77,14 +77,16 @@ TEST(Settings, DefaultsFillOnlyWhatIsUnset) {
 
 TEST(Duration, IsReadInSecondsWithAUnitOrAsAClock) {
   const std::vector<std::pair<const char*, double>> cases{
-      {"90", 90},   {"1.5s", 1.5}, {"250ms", 0.25},    {"10m", 600},           {"10 min", 600},
-      {"2H", 7200}, {"1d", 86400}, {"01:30:00", 5400}, {"2-00:00:01", 172801}, {"48:00:00", 172800}};
+      {"90", 90},           {"1.5s", 1.5},      {"250ms", 0.25},
+      {"10m", 600},         {"10 min", 600},    {"2H", 7200},
+      {"1d", 86400},        {"01:30:00", 5400}, {"2-00:00:01", 172801},
+      {"48:00:00", 172800}, {"1h30m", 5400},    {"1d 2h 3.5s", 93603.5}};
   for (const auto& [text, seconds] : cases) EXPECT_DOUBLE_EQ(parse_duration(text).count(), seconds) << text;
 }
 
 TEST(Duration, ThatIsAmbiguousOrSenselessIsRefused) {
   for (const char* text :
-       {"", "s", "1:30", "1h30m", "1,5s", "-1s", "nan", "inf", "1e999", "00:60:00", "1:2:3:4"}) {
+       {"", "s", "1:30", "1h-30m", "h30m", "1,5s", "-1s", "nan", "inf", "1e999", "00:60:00", "1:2:3:4"}) {
     EXPECT_THAT([&] { std::ignore = parse_duration(text); }, ThrowsMessage<Error>(HasSubstr("such as 90")))
         << text;
   }

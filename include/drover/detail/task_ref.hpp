@@ -66,6 +66,8 @@ class TaskRef {
   [[nodiscard]] const TaskError& error() const;
   /// Waits, and throws the failure if there is one. `type` is null for an inline result.
   [[nodiscard]] const void* result(const ValueType* type) const;
+  /// The same for a result that is not inline, to be decoded by the caller.
+  [[nodiscard]] std::pair<Bytes, ValueTable*> encoded_result() const;
   [[nodiscard]] std::uint64_t id() const;
   [[nodiscard]] bool cancel() const;
   [[nodiscard]] WorkerInfo worker() const;
