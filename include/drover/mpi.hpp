@@ -56,7 +56,8 @@ class Session {
 /// A communicator of the team's members, in order of rank, for code that calls MPI itself. The first call is
 /// a collective of the team. The communicator is freed when the task ends, and its errors are fatal.
 ///
-/// Throws `Error` on threads, under `isolate`, without `MPI_THREAD_MULTIPLE`, or if two members share a rank.
+/// Throws `Error` on threads, under `isolate`, without `MPI_THREAD_MULTIPLE`, if two members share a rank,
+/// or after a rank has been lost.
 /// MPI's calls cannot be interrupted: if a member fails and another still runs 2 s later, the job ends.
 [[nodiscard]] MPI_Comm comm(Team& team);
 

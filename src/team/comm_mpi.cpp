@@ -70,11 +70,26 @@ void on_team_error(MPI_Comm* comm, int* code, ...) {  // NOLINT(readability-non-
   throw Error("a call to MPI failed, because a member of the team was lost with its rank");
 }
 
+bool knows_of_a_loss(const Node& node) {
+  for (int process = 0; process < std::ssize(node.roster().processes()); ++process) {
+    if (node.is_lost(process)) return true;
+  }
+  return false;
+}
+
 MPI_Comm make_communicator(TeamMember& member) {
   const MpiNetwork& network = network_for(member);
   // Once all have come this far, none can keep the others waiting inside MPI.
   std::vector<int> ranks;
-  for (const Received<Bytes>& part : member.exchange({Step::communicator}, {})) {
+  for (const Received<Bytes>& part :
+       member.exchange({Step::communicator}, pack(knows_of_a_loss(member.node())))) {
+    // MPI_Comm_create_group fails once any rank of its communicator has died. MPI_Comm_create_from_group does
+    // not, but in Open MPI 5.0 it often hangs between hosts in a process whose other threads poll.
+    if (unpack<bool>(part.value, nullptr)) {
+      throw Error(
+          "mpi::comm cannot make a communicator after a rank has been lost. Use the team's own collectives, "
+          "or start the job again with a journal.");
+    }
     ranks.push_back(member.worker(part.from).rank);
   }
   if (member.size() > 1) member.tell_root({.kind = MemberReport::Kind::uses_mpi});
@@ -89,10 +104,7 @@ MPI_Comm make_communicator(TeamMember& member) {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_group(network.comm(), &all);
   MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &group);
-  const std::string name =
-      fmt::format("drover-{}-{}", member.node().roster().processes()[0].pid, member.frame().order().team_key);
-  const int code = network.survives_losses() ? create_among_survivors(group, name, comm)
-                                             : MPI_Comm_create_group(network.comm(), group, tag, &comm);
+  const int code = MPI_Comm_create_group(network.comm(), group, tag, &comm);
   MPI_Group_free(&group);
   MPI_Group_free(&all);
   check_mpi(code, "making a team's communicator");

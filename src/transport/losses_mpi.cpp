@@ -60,10 +60,6 @@ void prepare_for_losses() {
   if (std::getenv("OMPI_MCA_mpi_ft_enable") != nullptr) setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
 }
 
-int create_among_survivors(MPI_Group group, const std::string& name, MPI_Comm& comm) {
-  return MPI_Comm_create_from_group(group, name.c_str(), MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
-}
-
 bool spread_loss(MPI_Comm comm, int code) {
   int kind = MPI_SUCCESS;
   MPI_Error_class(code, &kind);
@@ -113,9 +109,6 @@ bool tells_of_death(int /*code*/) { return false; }
 }  // namespace
 
 void prepare_for_losses() {}
-int create_among_survivors(MPI_Group /*group*/, const std::string& /*name*/, MPI_Comm& /*comm*/) {
-  return MPI_ERR_UNSUPPORTED_OPERATION;
-}
 bool spread_loss(MPI_Comm /*comm*/, int /*code*/) { return false; }
 bool MpiNetwork::losses_are_survivable() { return false; }
 void MpiNetwork::refuse_dead_ranks(MPI_Comm /*comm*/) {}

@@ -24,9 +24,6 @@ void await_request(MPI_Request& request, const char* call);
 
 /// Call it before `MPI_Init`, so that `MPI_Finalize` returns after a rank has died.
 void prepare_for_losses();
-/// As `MPI_Comm_create_group`, which fails once any rank of its communicator has died, in the group or not.
-/// `name` is the same for all members, and no other group has it at that time.
-int create_among_survivors(MPI_Group group, const std::string& name, MPI_Comm& comm);
 /// If `code` says that a member of `comm` has died, makes the others' calls on it fail too, and returns true.
 bool spread_loss(MPI_Comm comm, int code);
 

@@ -32,7 +32,10 @@ int main() {
     const int first = session.run([](drover::Pool& pool) {
       pool.on_lost([](const drover::LostRank& lost) { std::cout << "first run lost " << lost.rank << '\n'; });
       const drover::Failure failure = pool.submit({.team = 5}, pass_around).error().kind();
-      const int count = pool.submit({.team = 4}, pass_around).get();
+      std::cerr << pool.submit({.team = 4}, pass_around).error().what() << '\n';
+      const int count =
+          pool.submit({.team = 4}, [] { return drover::this_task::team().all_reduce(1, std::plus<>()); })
+              .get();
       std::cout << "team " << to_string(failure) << ", next team " << count << '\n';
     });
     if (drover::process_rank() == 2) std::raise(SIGKILL);

@@ -80,12 +80,16 @@ class Afterwards(unittest.TestCase):
         self.assertRegex(out, "in a task: other: .*chunk 1 of .* was lost with rank 1")
         self.assertRegex(out, "sum: worker_lost: .* the sum would count twice\ncounted twice: 0\n")
 
+    def test_teams_get_their_communicators_here_too(self):
+        run(name="team_test", ranks=3).check()
+
     def test_a_team_inside_mpi_fails_as_a_whole_and_a_session_goes_on_with_the_survivors(self):
         flags = ["--mca", "async_mpi_finalize", "1"]
         result = run(name="test-lost_session_mpi", ranks=5, flags=flags, two_hosts=True).check()
         first = ["first run lost 1", "team worker_lost, next team 4"]
         second = ["second run lost 1", "second run lost 2", "alive 0", "alive 3", "alive 4"]
         self.assertEqual(result.stdout.splitlines(), [*first, *second, "statuses 0 0"])
+        self.assertIn("cannot make a communicator after a rank has been lost", result.stderr)
 
 
 if __name__ == "__main__":
