@@ -5,12 +5,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
+
+/// Null unless the program runs under ThreadSanitizer.
+extern "C" [[gnu::weak]] void __tsan_init();  // NOLINT(readability-identifier-naming)
 
 namespace drover::detail {
 namespace {
 
 void futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected, Nanos until) noexcept {
+  // ThreadSanitizer holds a signal back until its thread leaves a system call that it does not know.
+  if (&__tsan_init != nullptr) until = std::min(until, now() + 100ms);
   const timespec time{.tv_sec = until / 1s, .tv_nsec = (until % 1s).count()};
   syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected, until == never ? nullptr : &time, nullptr,
           FUTEX_BITSET_MATCH_ANY);
