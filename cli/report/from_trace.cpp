@@ -275,18 +275,13 @@ class TraceScanner final : public nlohmann::json_sax<nlohmann::json> {
   bool in_arguments_ = false;
 };
 
-/// Half of a large report's time goes here, and the lexer makes calls for each byte unless it is inlined.
-[[gnu::flatten]] void scan_trace(std::string_view text, TraceScanner& scanner) {
-  nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &scanner);
-}
-
 }  // namespace
 
 Recording parse_trace(std::string_view text, const std::string& path) {
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   TraceBuilder builder(path, text.size());
   TraceScanner scanner(builder);
-  scan_trace(text, scanner);
+  nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &scanner);
   // An error at the very end is where a killed run stopped writing.
   if (scanner.error_at && *scanner.error_at < text.size() && builder.is_drovers()) {
     const auto line = std::ranges::count(text.substr(0, *scanner.error_at - 1), '\n') + 1;
