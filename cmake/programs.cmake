@@ -180,7 +180,7 @@ endif()
 
 # Only the arrays are measured on every MPI.
 list(TRANSFORM drover_flavours PREPEND bench-arrays. OUTPUT_VARIABLE on_other_mpis)
-foreach(target IN LISTS measured on_other_mpis ITEMS drover-cli)
+foreach(target IN LISTS measured on_other_mpis ITEMS drover-cli drover-ncd drover-train)
   if(TARGET ${target})
     add_dependencies(benchmarks ${target})
   endif()
