@@ -157,6 +157,16 @@ class Job:
         """Signals the program or its launcher; with `group`, its process group, as a terminal does."""
         (os.killpg if group else os.kill)(self.pid, number)
 
+    def stop_by_signal(self, number: int, status: int) -> Result:
+        """Signals the program or its launcher, and fails the test unless it then ends with this status.
+
+        MPICH's launcher may exit with 0 once it has passed a signal on.
+        """
+        self.send_signal(number)
+        result = self.finish()
+        status_is_lost = MPI == "mpich" and self._words[0] == mpirun()[0] and result.returncode == 0
+        return result if status_is_lost else result.check(status)
+
     def wait_for(self, text: str, timeout: float = TIMEOUT) -> None:
         """Returns once either stream has shown the text. Fails if the program ends without it."""
 

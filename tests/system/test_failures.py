@@ -94,8 +94,7 @@ class Stopping(unittest.TestCase):
         for ranks in engines(2):
             with self.subTest(ranks=ranks), start(PROGRAM, "work", ranks=ranks, env=ISOLATED) as job:
                 job.wait_for("working")
-                job.send_signal(signal.SIGUSR1)
-                result = job.finish().check(75)
+                result = job.stop_by_signal(signal.SIGUSR1, 75)
                 self.assertEqual(result.stderr.count("stopped by SIGUSR1"), 1)
                 self.assertIn("DROVER_JOURNAL", result.stderr)
 

@@ -122,8 +122,7 @@ class JournalTest(unittest.TestCase):
                     options = self.options(ranks, HOLD=9, DROVER_ISOLATE=isolate)
                     with start("test-journal", "sum", 10, **options) as job:
                         self.wait_for_results(1 + 2 * 9)
-                        job.send_signal(signal.SIGUSR1)
-                        self.assertIn("run the same command again", job.finish().check(75).stderr)
+                        self.assertIn("run the same command again", job.stop_by_signal(signal.SIGUSR1, 75).stderr)
                     self.take_ran()
                     self.assertEqual(run("test-journal", "sum", 10, **self.options()).check().stdout, sum_of_squares(10))
                     self.assertEqual(self.take_ran(), [9])
