@@ -3,6 +3,9 @@
 #include <drover/error.hpp>
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -31,6 +34,20 @@ void poll_politely(Condition done) {
       return;
     }
   }
+}
+
+bool is_unread_pipe(int descriptor) {
+  struct stat file {};
+  int bytes = 0;
+  return fstat(descriptor, &file) == 0 && S_ISFIFO(file.st_mode) &&
+         ioctl(descriptor, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+/// MPICH's launcher drops the output that it has not read when it hears of an abort, the reason included.
+void let_launcher_read_output() {
+  const Nanos limit = now() + 1s;
+  poll_politely(
+      [&] { return now() > limit || !(is_unread_pipe(STDOUT_FILENO) || is_unread_pipe(STDERR_FILENO)); });
 }
 
 /// Calls `transfer(data, count)` for each part of a payload.
@@ -325,6 +342,7 @@ void MpiNetwork::drain() {
 }
 
 void MpiNetwork::abort(int status) {
+  let_launcher_read_output();
   if (survives_losses_) carry_status(status);
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
