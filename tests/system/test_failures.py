@@ -40,10 +40,9 @@ class Crashes(unittest.TestCase):
                     self.assertIn(f'task 1 "fragile" {deed}', result.stderr)
                     self.assertIn("DROVER_ISOLATE=1", result.stderr)
 
+    @unittest.skipUnless(support.MPI == "mpich", "runs only under MPICH")
     def test_the_reason_for_an_abort_is_not_lost_in_the_launcher(self):
         # Without drover's wait, MPICH loses it in about one run of thirty. The other launchers are slow to start.
-        if support.MPI != "mpich":
-            self.skipTest("runs only under MPICH")
         for _ in range(100):
             result = run(PROGRAM, "exit", ranks=2, env={"DROVER_ROOT_WORKS": 0})
             self.assertIn('task 1 "fragile" called exit', result.stderr)
