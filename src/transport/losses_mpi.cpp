@@ -54,10 +54,13 @@ std::vector<int> dead_ranks(MPI_Comm comm) {
 
 }  // namespace
 
-// Between hosts, the launcher's barrier in MPI_Finalize waits for dead ranks too
-// (github.com/open-mpi/ompi/issues/11404). This leaves it out.
 void prepare_for_losses() {
-  if (std::getenv("OMPI_MCA_mpi_ft_enable") != nullptr) setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
+  if (std::getenv("OMPI_MCA_mpi_ft_enable") == nullptr) return;
+  // Between hosts, the launcher's barrier in MPI_Finalize waits for dead ranks too
+  // (github.com/open-mpi/ompi/issues/11404). This leaves it out.
+  setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
+  // The default flags without `put`. When a put over TCP fails, Open MPI 5.0 waits for a lock that it holds.
+  setenv("OMPI_MCA_btl_tcp_flags", "send,inplace,need-ack,need-csum,hetero-rdma", 0);
 }
 
 bool spread_loss(MPI_Comm comm, int code) {
@@ -115,6 +118,16 @@ void MpiNetwork::refuse_dead_ranks(MPI_Comm /*comm*/) {}
 std::vector<int> MpiNetwork::acknowledge_losses() { return {}; }
 
 #endif
+
+// A handler and not SIG_IGN, which the programs that tasks start would inherit.
+void MpiNetwork::outlive_broken_sockets() {
+  struct sigaction action {};
+  sigaction(SIGPIPE, nullptr, &action);
+  if (action.sa_handler != SIG_DFL) return;
+  action.sa_handler = [](int /*signal*/) {};
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGPIPE, &action, nullptr);
+}
 
 bool MpiNetwork::went_well(int code, const char* call) const {
   if (code == MPI_SUCCESS) return true;

@@ -81,7 +81,10 @@ int outcome_of(MPI_Request& request) {
 void await_request(MPI_Request& request, const char* call) { check_mpi(outcome_of(request), call); }
 
 MpiNetwork::MpiNetwork(MPI_Comm comm, MpiLimits limits) : limits_(limits) {
-  if (survives_losses_) refuse_dead_ranks(comm);
+  if (survives_losses_) {
+    outlive_broken_sockets();
+    refuse_dead_ranks(comm);
+  }
   MPI_Request request = MPI_REQUEST_NULL;
   check_mpi(MPI_Comm_idup(comm, &comm_, &request), "MPI_Comm_idup");
   await_request(request, "MPI_Comm_idup");

@@ -22,7 +22,7 @@ int outcome_of(MPI_Request& request);
 /// The same, but throws as `check_mpi` does.
 void await_request(MPI_Request& request, const char* call);
 
-/// Call it before `MPI_Init`, so that `MPI_Finalize` returns after a rank has died.
+/// Call it before `MPI_Init`, so that transfers and `MPI_Finalize` return after a rank has died.
 void prepare_for_losses();
 /// If `code` says that a member of `comm` has died, makes the others' calls on it fail too, and returns true.
 bool spread_loss(MPI_Comm comm, int code);
@@ -115,6 +115,8 @@ class MpiNetwork : public Network {
   /// Before an abort: sees to it that the launcher ends with `status`, if this is the end of the job.
   void carry_status(int status);
   void obey_abort();
+  /// Open MPI may write to a dead rank's socket, which would end this process with SIGPIPE.
+  static void outlive_broken_sockets();
 
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;

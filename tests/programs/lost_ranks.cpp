@@ -212,6 +212,11 @@ int main(int argc, char** argv) {
       {"transfers", [&](Pool& pool) { transfers(pool, std::stoul(argv[2])); }},
       {"poison", poison},
       {"teams-and-arrays", teams_and_arrays},
+      {"broken-socket",
+       [](Pool& pool) {
+         std::raise(SIGPIPE);
+         show_failure("worker", pool.submit({.worker = 1}, [] { std::raise(SIGPIPE); }));
+       }},
       {"root-dies",
        [](Pool& pool) {
          occupy_rank_1(pool);

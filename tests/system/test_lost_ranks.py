@@ -80,11 +80,15 @@ class Afterwards(unittest.TestCase):
         self.assertRegex(out, "in a task: other: .*chunk 1 of .* was lost with rank 1")
         self.assertRegex(out, "sum: worker_lost: .* the sum would count twice\ncounted twice: 0\n")
 
+    def test_the_signal_of_a_write_to_a_dead_rank_ends_neither_the_root_nor_a_worker(self):
+        self.assertEqual(run("broken-socket", ranks=2).check().stdout, "worker: no failure\n")
+
     def test_teams_get_their_communicators_here_too(self):
         run(name="team_test", ranks=3).check()
 
     def test_a_team_inside_mpi_fails_as_a_whole_and_a_session_goes_on_with_the_survivors(self):
         flags = ["--mca", "async_mpi_finalize", "1"]
+        flags += ["--mca", "btl_tcp_flags", "send,inplace,need-ack,need-csum,hetero-rdma"]
         result = run(name="test-lost_session_mpi", ranks=5, flags=flags, two_hosts=True).check()
         first = ["first run lost 1", "team worker_lost, next team 4"]
         second = ["second run lost 1", "second run lost 2", "alive 0", "alive 3", "alive 4"]
